@@ -1,0 +1,226 @@
+//! The settings that decisions depend on, with their defaults. Each struct is a table of the
+//! configuration file; `docs/configuration.md` describes the keys.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+
+use crate::rules::{Policy, Rules};
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+const MINUTE: u64 = 60;
+const HOUR: u64 = 60 * MINUTE;
+const DAY: u64 = 24 * HOUR;
+
+/// Everything that a gateway and its store are told.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// The browser origins that may connect. `None` admits any.
+    pub allowed_origins: Option<Vec<String>>,
+    /// Sizes and counts that clients meet.
+    pub limits: Limits,
+    /// How long the gateway waits.
+    pub timeouts: Timeouts,
+    /// How tokens are judged.
+    pub tokens: Tokens,
+    /// How long things are kept.
+    pub retention: Retention,
+    /// What each shard may hold in memory.
+    pub buffers: Buffers,
+    /// Settings by channel pattern.
+    pub channels: Rules,
+}
+
+impl Config {
+    /// What holds for `channel`: its rules over the defaults.
+    pub fn policy(&self, channel: &str) -> Policy {
+        self.channels.policy(channel, &self.limits, &self.retention)
+    }
+
+    /// The largest `data` that any channel takes.
+    pub fn largest_data(&self) -> usize {
+        self.channels.largest_data().max(self.limits.data_size)
+    }
+
+    /// Checks the settings that must agree with each other.
+    pub fn check(&self) -> Result<(), Conflict> {
+        let Self { limits, timeouts, .. } = self;
+        // The rest of a publish: its field names, a `seq`, and a channel with every byte escaped.
+        let publish = self.largest_data() + limits.headers_size + 2 * KIB;
+        if limits.frame_size < publish {
+            return Err(Conflict {
+                keys: ["limits.frame_size", "limits.data_size"],
+                msg: format!(
+                    "`limits.frame_size` must be at least {publish} bytes, to hold a publish with \
+                     the largest `data_size` and `headers_size`"
+                ),
+            });
+        }
+        if timeouts.silence <= timeouts.heartbeat {
+            return Err(Conflict {
+                keys: ["timeouts.silence", "timeouts.heartbeat"],
+                msg: "`timeouts.silence` must be longer than `timeouts.heartbeat`".into(),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Two settings that cannot both hold.
+#[derive(Debug, thiserror::Error)]
+#[error("{msg}")]
+pub struct Conflict {
+    /// The settings, each as `table.key`.
+    pub keys: [&'static str; 2],
+    msg: String,
+}
+
+/// Declares a table: each key once, with its documentation, its parser and its default.
+macro_rules! table {
+    (
+        $(#[$doc:meta])* $name:ident {
+            $($(#[$key_doc:meta])* $key:ident: $type:ty as $parse:literal = $default:expr,)*
+        }
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$key_doc])* #[serde(deserialize_with = $parse)] pub $key: $type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+table! {
+    /// `[limits]`: sizes and counts that clients meet.
+    Limits {
+        /// Bytes of a message's `data`.
+        data_size: usize as "size" = MIB,
+        /// Levels of arrays and objects in `data`.
+        data_depth: usize as "count" = 128,
+        /// Bytes of a message's `headers`.
+        headers_size: usize as "size" = 8 * KIB,
+        /// Bytes of a frame or an assembled message.
+        frame_size: usize as "size" = 2 * MIB,
+        /// Bytes of the HTTP request that opens a connection.
+        request_size: usize as "size" = 32 * KIB,
+        /// Bytes of a `hello`.
+        hello_size: usize as "size" = 64 * KIB,
+        /// Bytes of a request body on the HTTP API.
+        api_body_size: usize as "size" = 16 * MIB,
+        /// Subscriptions of one connection.
+        subscriptions: usize as "count" = 1000,
+        /// Messages sent on a cursor and not yet acknowledged.
+        unacknowledged: usize as "count" = 1000,
+        /// Times that an unacknowledged message is sent again.
+        redeliveries: usize as "count" = 3,
+        /// Refusals that a session remembers.
+        refusals: usize as "count" = 1000,
+        /// Messages in a `history` answer or an HTTP page.
+        page_messages: usize as "count" = 1000,
+        /// Bytes after which such a page ends early.
+        page_size: usize as "size" = 512 * KIB,
+        /// Bytes of storage above which publishes get 507.
+        storage_size: Option<usize> as "some_size" = None,
+    }
+}
+
+table! {
+    /// `[timeouts]`: how long the gateway waits.
+    Timeouts {
+        /// For the whole HTTP request that opens a connection.
+        request: Duration as "span" = Duration::from_secs(5),
+        /// For the whole `hello` after it.
+        hello: Duration as "span" = Duration::from_secs(10),
+        /// At most, for a sign of life before it sends a heartbeat.
+        heartbeat: Duration as "span" = Duration::from_secs(30),
+        /// For a sign of life, or for waiting output to move, before it closes with 4408.
+        silence: Duration as "span" = Duration::from_secs(90),
+        /// For a peer to take the close frame and hang up.
+        close: Duration as "span" = Duration::from_secs(5),
+        /// For an `ack` before it sends a message again.
+        redelivery: Duration as "span" = Duration::from_secs(3),
+        /// At most, for a message in a long poll.
+        long_poll: Duration as "span" = Duration::from_secs(5 * MINUTE),
+    }
+}
+
+table! {
+    /// `[tokens]`: how tokens are judged.
+    Tokens {
+        /// How far either side of `iat` a token works.
+        window: Duration as "span" = Duration::from_secs(5 * MINUTE),
+        /// How long rights last after `iat` when a token has no `exp`.
+        default_life: Duration as "span" = Duration::from_secs(DAY),
+    }
+}
+
+table! {
+    /// `[retention]`: how long things are kept.
+    Retention {
+        /// Messages, other than in inboxes.
+        messages: Duration as "span" = Duration::from_secs(DAY),
+        /// Messages in inboxes.
+        inboxes: Duration as "span" = Duration::from_secs(7 * DAY),
+        /// A channel's head and cursors, after its last message.
+        quiet_channels: Duration as "span" = Duration::from_secs(30 * DAY),
+        /// A session, after its rights end.
+        sessions: Duration as "span" = Duration::from_secs(DAY),
+        /// Idempotency keys.
+        keys: Duration as "span" = Duration::from_secs(2 * DAY),
+    }
+}
+
+table! {
+    /// `[buffers]`: what each shard may hold in memory.
+    Buffers {
+        /// Bytes of recent messages, encoded and ready to send.
+        cache_size: usize as "size" = 32 * MIB,
+        /// How long a message stays in that cache.
+        cache_age: Duration as "span" = Duration::from_secs(5 * MINUTE),
+        /// Bytes of messages that one connection is given per write.
+        write_size: usize as "size" = 64 * KIB,
+        /// Bytes of publishes gathered for the next commit before publishers must wait.
+        commit_size: usize as "size" = 4 * MIB,
+    }
+}
+
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    NonZeroUsize::deserialize(deserializer).map(NonZeroUsize::get)
+}
+
+/// A number of bytes, or text such as `"64KiB"`.
+fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let bytes = NonZeroU64::new(bytesize::ByteSize::deserialize(deserializer)?.as_u64());
+    let bytes = bytes.ok_or_else(|| de::Error::custom("a size must be above zero"))?;
+    isize::try_from(bytes.get()).map(isize::unsigned_abs).map_err(de::Error::custom)
+}
+
+/// Text such as `"30s"` or `"7d"`.
+fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let hint = |cause: &dyn std::fmt::Display| {
+        let cause = cause.to_string();
+        de::Error::custom(format!(r#"{}; write a time such as "30s" or "7d""#, cause.trim_end()))
+    };
+    let text = String::deserialize(deserializer).map_err(|cause| hint(&cause))?;
+    match humantime::parse_duration(&text).map_err(|cause| hint(&cause))? {
+        Duration::ZERO => Err(de::Error::custom("a time must be above zero")),
+        span => Ok(span),
+    }
+}
+
+pub(crate) fn some_size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    size(from).map(Some)
+}
+
+pub(crate) fn some_span<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    span(from).map(Some)
+}

@@ -1,0 +1,18 @@
+//! Every decision that Moorline makes, with no I/O, clock, thread or randomness of its own.
+
+pub mod code;
+pub mod config;
+pub mod dedup;
+pub mod hash;
+pub mod id;
+pub mod name;
+pub mod position;
+pub mod refusal;
+pub mod resume;
+pub mod rights;
+pub mod rules;
+pub mod time;
+pub mod timers;
+pub mod token;
+pub mod wire;
+pub mod ws;

@@ -1,0 +1,1 @@
+//! The Moorline gateway and its client, on tokio.
