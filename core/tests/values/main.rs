@@ -1,0 +1,12 @@
+//! Core's small values, each judged alone against a plain model or an outside implementation.
+
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test, in helpers too")]
+
+mod framing;
+mod marks;
+mod resume;
+mod rules;
+mod seq_window;
+mod streams;
+mod tokens;
+mod upgrade;
