@@ -1,2 +1,61 @@
-//! The load generator.
-fn main() {}
+//! Moorline's load generator. It checks what it measures: a run in which a message was lost,
+//! doubled or reordered fails and prints no figures.
+//!
+//! A [`workload`] says what clients do and [`check`]s what they see. A [`protocol`] puts that into
+//! one server's words, [`net`] moves the bytes, [`target`] starts or finds the server, [`measure`]
+//! takes the figures and [`report`] prints them.
+
+mod check;
+mod cli;
+mod measure;
+mod net;
+mod payload;
+mod protocol;
+mod report;
+mod target;
+mod workload;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use clap::Parser;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::cli::Cli;
+use crate::net::Fleet;
+use crate::protocol::Moorline;
+use crate::report::Report;
+use crate::target::Target;
+
+fn main() -> ExitCode {
+    match run(&Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("moorline-bench: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: &Cli) -> Result<()> {
+    // A signal ends the run as an error does, so the server is stopped and its data removed.
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+    target::allow_sockets(cli.workload.connections())?;
+    let target = Target::new(&cli.target, cli.timeout)?;
+    let protocol = Moorline::new(target.key.clone())?;
+    let mut fleet = Fleet::new(target.endpoint.clone(), protocol, cli.timeout, interrupted)?;
+    let outcome = cli.workload.run(&mut fleet, target.process);
+    let report = Report {
+        outcome: outcome.inspect_err(|_| target.show_log())?,
+        settings: &cli.workload,
+        placement: &target.placement,
+    };
+    let text = if cli.json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
+    Ok(io::stdout().write_all(text.as_bytes())?)
+}

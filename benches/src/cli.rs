@@ -1,0 +1,67 @@
+//! The command line. Each workload, and the target, declares its own options.
+
+use std::time::Duration;
+
+use clap::Parser;
+use clap::builder::RangedU64ValueParser;
+use serde::Serializer;
+
+use crate::workload::Workload;
+use crate::{payload, target};
+
+/// Keeps every run bounded in time, and every sum of times far from overflow.
+const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Puts load on a Moorline gateway, measures it, and checks that nothing was lost, doubled or
+/// reordered.
+///
+/// By default it starts the `moorline` binary that lies beside it, on loopback and with a temporary
+/// data directory, pins that to one core and itself to another, and stops it at the end. CPU time
+/// (of all threads) and memory are read from /proc. A failed check ends the run with status 1 and
+/// names the first violation.
+#[derive(Debug, Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) workload: Workload,
+    /// Print the result as one line of JSON
+    #[arg(long, global = true, help_heading = "Run")]
+    pub(crate) json: bool,
+    /// Fail if a step, such as connecting or reading back, is not done this long after its time
+    #[arg(long, global = true, help_heading = "Run", value_name = "TIME")]
+    #[arg(default_value = "60s", value_parser = span)]
+    pub(crate) timeout: Duration,
+    #[command(flatten, next_help_heading = "Server")]
+    pub(crate) target: target::Options,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo build --release && target/release/moorline-bench publish
+  moorline-bench publish --keys --channels 10000 --json
+  moorline-bench fanout --burst 100
+  MOORLINE_SECRET=... moorline-bench idle --url ws://127.0.0.1:7400/ws --pid 4242";
+
+/// Parses a count from 1 to a million.
+pub(crate) fn count() -> RangedU64ValueParser<usize> {
+    (1..=1_000_000).into()
+}
+
+/// Parses the size of a message's data.
+pub(crate) fn size() -> RangedU64ValueParser<usize> {
+    (payload::MIN_SIZE as u64..=payload::MAX_SIZE as u64).into()
+}
+
+/// Parses a time such as `500ms` or `2m`.
+pub(crate) fn span(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(span) if !span.is_zero() && span <= LONGEST => Ok(span),
+        Ok(_) => Err("a time must be above zero and at most a day".into()),
+        Err(cause) => Err(cause.to_string()),
+    }
+}
+
+/// Writes a time as a number of seconds.
+pub(crate) fn seconds<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(span.as_secs_f64())
+}

@@ -1,0 +1,252 @@
+//! The event loop, which drives one [`Step`] at a time over all clients.
+
+use std::io::ErrorKind;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use humantime::format_duration;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use mio::{Events, Interest, Poll, Token};
+use moorline_core::code;
+use moorline_core::ws::{Frame, Kind};
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+
+use super::link::Link;
+use super::{Endpoint, Next, Step};
+use crate::measure::{Nanos, nanos, now};
+use crate::protocol::{Client, Event, Protocol, Request};
+
+/// Holds a burst for one client, and still fits a core's cache.
+const READ_SIZE: usize = 256 * 1024;
+/// How often progress is drawn and the deadline looked at.
+const TICK: Duration = Duration::from_millis(100);
+
+/// Every client of a run.
+pub(crate) struct Fleet<P> {
+    clients: Clients<P>,
+    events: Events,
+    /// Clients that may have something to read, each with whether its peer has hung up.
+    readable: Vec<(Client, bool)>,
+    buffer: Vec<u8>,
+    timeout: Duration,
+    interrupted: Arc<AtomicBool>,
+}
+
+/// The side of a [`Fleet`] that a step acts on.
+pub(crate) struct Clients<P> {
+    protocol: P,
+    endpoint: Endpoint,
+    poll: Poll,
+    /// By client; `None` once closed.
+    links: Vec<Option<Link>>,
+    /// Clients that may have something to write.
+    unflushed: Vec<Client>,
+    heartbeats: u64,
+}
+
+impl<P: Protocol> Fleet<P> {
+    /// A fleet with no clients yet. A step fails once it is `timeout` late or `interrupted` is set.
+    pub(crate) fn new(
+        endpoint: Endpoint,
+        protocol: P,
+        timeout: Duration,
+        interrupted: Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let (poll, links, unflushed) = (Poll::new()?, Vec::new(), Vec::new());
+        Ok(Self {
+            clients: Clients { protocol, endpoint, poll, links, unflushed, heartbeats: 0 },
+            events: Events::with_capacity(1024),
+            readable: Vec::new(),
+            buffer: vec![0; READ_SIZE],
+            timeout,
+            interrupted,
+        })
+    }
+
+    /// How many clients have been opened.
+    pub(crate) fn opened(&self) -> usize {
+        self.clients.links.len()
+    }
+
+    /// How many heartbeats have been answered.
+    pub(crate) fn heartbeats(&self) -> u64 {
+        self.clients.heartbeats
+    }
+
+    /// Drives `step`, which is meant to take the `planned` time, to its end.
+    pub(crate) fn run(
+        &mut self,
+        name: &'static str,
+        planned: Duration,
+        step: &mut impl Step,
+    ) -> Result<()> {
+        // It draws on standard error, and only if that is a terminal.
+        let bar = ProgressBar::no_length()
+            .with_style(ProgressStyle::with_template(
+                "{msg:13} {wide_bar} {percent:>3}% {elapsed}",
+            )?)
+            .with_message(name)
+            .with_finish(ProgressFinish::AndClear);
+        let result = self.drive(step, planned + self.timeout, &bar);
+        // Ctrl-C reaches the server too, whose leaving is then no fault of its own.
+        self.check_interrupt().and(result).context(name)
+    }
+
+    fn check_interrupt(&self) -> Result<()> {
+        ensure!(!self.interrupted.load(Ordering::Relaxed), "interrupted");
+        Ok(())
+    }
+
+    fn drive(&mut self, step: &mut impl Step, limit: Duration, bar: &ProgressBar) -> Result<()> {
+        let mut tick = now();
+        let deadline = tick + nanos(limit);
+        loop {
+            let now = now();
+            let wake = match self.clients.act(now, step)? {
+                Next::Done => return Ok(()),
+                Next::Wait => Nanos::MAX,
+                Next::WakeAt(time) => time,
+            };
+            if now >= tick {
+                tick = now + nanos(TICK);
+                self.check_interrupt()?;
+                let (done, total) = step.progress(now);
+                bar.set_length(total);
+                bar.set_position(done);
+                if now >= deadline {
+                    let late = format!("not done within {} (--timeout)", format_duration(limit));
+                    step.missing().context(late.clone())?;
+                    bail!("{late}: {done} of {total}");
+                }
+            }
+            self.wait(if self.readable.is_empty() { wake.min(tick) } else { now })?;
+            for (client, hung_up) in mem::take(&mut self.readable) {
+                self.read(client, hung_up, step)?;
+            }
+        }
+    }
+
+    fn wait(&mut self, until: Nanos) -> Result<()> {
+        let poll = &mut self.clients.poll;
+        let mut timeout = Duration::from_nanos(until.saturating_sub(now()));
+        // mio rounds up to a millisecond, which would count as latency in a paced run. So it is
+        // given less, and the last stretch is waited out on its descriptor by a finer call.
+        let grain = Duration::from_millis(1);
+        if !timeout.is_zero() && timeout <= grain {
+            let descriptor = PollFd::new(poll.registry(), PollFlags::IN);
+            match rustix::event::poll(&mut [descriptor], Some(&timeout.try_into()?)) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        timeout = timeout.saturating_sub(grain);
+        match poll.poll(&mut self.events, Some(timeout)) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
+            other => other?,
+        }
+        for event in &self.events {
+            let client = event.token().0;
+            if event.is_readable() || event.is_read_closed() {
+                self.readable.push((client, event.is_read_closed()));
+            } else {
+                self.clients.unflushed.push(client);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads once, so that no client starves the others, and lets the step answer at once.
+    fn read(&mut self, client: Client, hung_up: bool, step: &mut impl Step) -> Result<()> {
+        let length = self.clients.receive(client, &mut self.buffer, step);
+        let length = length.with_context(|| self.clients.describe(client))?;
+        // A short read empties a stream (epoll(7)), which saves the call that would say so.
+        if length == READ_SIZE || (hung_up && length > 0) {
+            self.readable.push((client, hung_up));
+        }
+        self.clients.unflushed.push(client);
+        self.clients.act(now(), step).map(drop)
+    }
+}
+
+impl<P: Protocol> Clients<P> {
+    /// Opens a connection, which says hello once it is upgraded.
+    pub(crate) fn connect(&mut self) -> Result<()> {
+        let mut link = Link::connect(&self.endpoint)?;
+        let (token, interest) = (Token(self.links.len()), Interest::READABLE | Interest::WRITABLE);
+        self.poll.registry().register(&mut link.stream, token, interest)?;
+        self.links.push(Some(link));
+        Ok(())
+    }
+
+    /// Queues a request, which is written when the step has finished acting.
+    pub(crate) fn send(&mut self, client: Client, request: Request<'_>) {
+        let link = self.links[client].as_mut().expect("steps fail on a close they did not ask for");
+        link.queue_text(|out| self.protocol.encode(client, request, out));
+        if self.unflushed.last() != Some(&client) {
+            self.unflushed.push(client);
+        }
+    }
+
+    fn act(&mut self, now: Nanos, step: &mut impl Step) -> Result<Next> {
+        let next = step.act(now, self)?;
+        while let Some(client) = self.unflushed.pop() {
+            let flushed = self.links[client].as_mut().map_or(Ok(()), Link::flush);
+            flushed.with_context(|| self.describe(client))?;
+        }
+        Ok(next)
+    }
+
+    /// Hands one read's frames to `step`, and tells how many bytes it had.
+    fn receive(
+        &mut self,
+        client: Client,
+        buffer: &mut [u8],
+        step: &mut impl Step,
+    ) -> Result<usize> {
+        let Some(link) = &mut self.links[client] else { return Ok(0) };
+        let mut input = link.read(buffer)?;
+        let (length, now) = (input.len(), now());
+        if link.upgrade(&mut input)? {
+            link.queue_text(|out| self.protocol.encode(client, Request::Hello, out));
+        }
+        loop {
+            if link.between_messages {
+                step.recognise(now, client, &mut input);
+            }
+            let Some(frame) = link.frame(&mut input)? else { break };
+            match frame {
+                Frame::Text(text) => match self.protocol.decode(&text)? {
+                    Event::Heartbeat(seq) => {
+                        let answer = Request::HeartbeatAck(seq);
+                        link.queue_text(|out| self.protocol.encode(client, answer, out));
+                        self.heartbeats += 1;
+                    }
+                    event => step.hear(now, client, event, &text)?,
+                },
+                Frame::Ping(payload) => link.queue_control(Kind::Pong, &payload),
+                Frame::Pong(_) => {}
+                Frame::Binary(_) => bail!("the server sent a binary frame"),
+                Frame::Close(Some((code, reason))) if code != code::NORMAL => {
+                    bail!("the server closed with {code} {reason}")
+                }
+                Frame::Close(_) => {
+                    link.queue_control(Kind::Close, &code::NORMAL.to_be_bytes());
+                    // The server need not wait for this echo.
+                    _ = link.flush();
+                    self.links[client] = None;
+                    step.hear(now, client, Event::Closed, "")?;
+                    break;
+                }
+            }
+        }
+        Ok(length)
+    }
+
+    fn describe(&self, client: Client) -> String {
+        format!("connection {client} to {}", self.endpoint.address)
+    }
+}

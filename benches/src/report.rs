@@ -1,0 +1,96 @@
+//! A run's result, as text for people or as JSON.
+
+use std::fmt::{self, Display, Formatter};
+
+use indicatif::{HumanBytes, HumanCount};
+use serde::Serialize;
+
+use crate::measure::{Cost, Cpu, Percentiles};
+use crate::target::Placement;
+use crate::workload::{Outcome, Throughput, Workload, idle};
+
+const UNKNOWN: &str = "not measured: give --pid";
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Report<'a> {
+    #[serde(flatten)]
+    pub(crate) outcome: Outcome,
+    pub(crate) settings: &'a Workload,
+    pub(crate) placement: &'a Option<Placement>,
+}
+
+impl Display for Report<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", title(self.settings))?;
+        match &self.outcome {
+            Outcome::Idle(outcome) => idle(f, outcome)?,
+            Outcome::Publish(outcome) => throughput(f, outcome, ["publish", "publishes"])?,
+            Outcome::Fanout(outcome) => throughput(f, outcome, ["delivery", "deliveries"])?,
+        }
+        let cores = self.placement.as_ref().map(|Placement { server_cores, generator_core }| {
+            format!("server on {server_cores:?}, generator on [{generator_core}]")
+        });
+        row(f, "cores", cores.as_deref().unwrap_or("not pinned"))?;
+        row(f, "checked", "nothing lost, doubled or reordered")
+    }
+}
+
+fn title(workload: &Workload) -> String {
+    match workload {
+        Workload::Idle(run) => {
+            format!("idle: {} connections, each with two subscriptions", run.connections)
+        }
+        Workload::Publish(run) => format!(
+            "publish: connections {}, in flight {}, channels {}, {} bytes{}",
+            run.connections,
+            run.in_flight,
+            run.channels,
+            run.size,
+            if run.keys { ", with keys" } else { "" }
+        ),
+        Workload::Fanout(run) => {
+            let paced = run.rate.map(|rate| format!("{rate} messages a second"));
+            let bursts = run.burst.map(|size| format!("bursts of {size}"));
+            let schedule = bursts.or(paced).unwrap_or_default();
+            format!("fanout: subscribers {}, {schedule}, {} bytes", run.subscribers, run.size)
+        }
+    }
+}
+
+fn idle(f: &mut Formatter<'_>, outcome: &idle::Outcome) -> fmt::Result {
+    let memory = outcome.memory.as_ref().map(|memory| {
+        let (before, after) = (HumanBytes(memory.bytes_before), HumanBytes(memory.bytes_after));
+        format!("{:.0} bytes per connection ({before} to {after})", memory.bytes_per_connection)
+    });
+    row(f, "server memory", memory.as_deref().unwrap_or(UNKNOWN))?;
+    cost(f, "set-up", &outcome.setup, ["connection", "connections"])?;
+    cost(f, "idle", &outcome.idle, ["heartbeat", "heartbeats"])?;
+    latency(f, "broadcast", &outcome.broadcast_latency_ms)
+}
+
+fn throughput(f: &mut Formatter<'_>, outcome: &Throughput, noun: [&str; 2]) -> fmt::Result {
+    cost(f, "rate", &outcome.cost, noun)?;
+    latency(f, "latency", &outcome.latency_ms)
+}
+
+fn cost(f: &mut Formatter<'_>, label: &str, cost: &Cost, [one, many]: [&str; 2]) -> fmt::Result {
+    let (rate, count) = (HumanCount(cost.per_second.round() as u64), HumanCount(cost.operations));
+    row(f, label, &format!("{rate} {many} a second ({count} in {:.2} s)", cost.seconds))?;
+    let cpu = |cpu: &Cpu| {
+        let each = cpu.us_per_operation.map(|us| format!("{us:.3} µs per {one}, "));
+        format!("{}{:.2}% of a core", each.unwrap_or_default(), cpu.percent_of_core)
+    };
+    row(f, "  server CPU", cost.server_cpu.as_ref().map(cpu).as_deref().unwrap_or(UNKNOWN))?;
+    row(f, "  generator CPU", &cpu(&cost.generator_cpu))
+}
+
+fn latency(f: &mut Formatter<'_>, label: &str, ms: &Percentiles) -> fmt::Result {
+    let Percentiles { p50, p90, p99, p999, max } = ms;
+    let text =
+        format!("p50 {p50:.2}, p90 {p90:.2}, p99 {p99:.2}, p99.9 {p999:.2}, max {max:.2} ms");
+    row(f, label, &text)
+}
+
+fn row(f: &mut Formatter<'_>, label: &str, text: &str) -> fmt::Result {
+    writeln!(f, "  {label:17}{text}")
+}

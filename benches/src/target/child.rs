@@ -1,0 +1,68 @@
+//! A server process that does not outlive its owner.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{self, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::measure::Process;
+
+const LOG_LINES_SHOWN: usize = 10;
+
+pub(super) struct Child {
+    process: process::Child,
+    log: PathBuf,
+}
+
+impl Child {
+    /// Starts `command` with its standard error going to the file `log`.
+    pub(super) fn spawn(mut command: Command, log: PathBuf) -> Result<Self> {
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?);
+        let process = command.spawn();
+        let program = command.get_program().display();
+        Ok(Self { process: process.with_context(|| format!("cannot start {program}"))?, log })
+    }
+
+    pub(super) fn process(&self) -> Process {
+        Process(self.process.id())
+    }
+
+    /// Waits for the first `ws://` URL that the server prints.
+    pub(super) fn url(&mut self, timeout: Duration) -> Result<String> {
+        let output = self.process.stdout.take().expect("the URL is asked for once");
+        let (found, urls) = mpsc::channel();
+        // The thread reads on to the end, so the server never meets a full or a closed pipe.
+        thread::spawn(move || {
+            for line in BufReader::new(output).lines().map_while(Result::ok) {
+                if let Some(url) = line.split_whitespace().find(|word| word.starts_with("ws://")) {
+                    _ = found.send(url.to_owned());
+                }
+            }
+        });
+        urls.recv_timeout(timeout).map_err(|cause| match cause {
+            RecvTimeoutError::Timeout => anyhow!("the server did not listen in time (--timeout)"),
+            RecvTimeoutError::Disconnected => anyhow!("the server ended before it listened"),
+        })
+    }
+
+    /// Prints the end of the log to standard error.
+    pub(super) fn show_log(&self) {
+        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        for line in log.lines().skip(log.lines().count().saturating_sub(LOG_LINES_SHOWN)) {
+            eprintln!("server: {line}");
+        }
+    }
+}
+
+impl Drop for Child {
+    /// Its data is about to be deleted, so a gentler stop has nothing to save.
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}

@@ -1,0 +1,113 @@
+//! The server under load: one that is started for the run, or one that is running already.
+
+mod child;
+mod host;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use moorline_core::token::Key;
+use tempfile::TempDir;
+
+use self::child::Child;
+pub(crate) use self::host::{Placement, allow_sockets};
+use crate::cli;
+use crate::measure::Process;
+use crate::net::Endpoint;
+
+#[derive(Debug, Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// The `moorline` binary to start [default: the one beside this program]
+    #[arg(long, global = true, value_name = "PATH")]
+    server: Option<PathBuf>,
+    /// Where to make the server's temporary data directory, and so which disk is measured
+    /// [default: the system's temporary directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The server's threads. It gets a core for each, if that leaves one for the generator
+    #[arg(long, global = true, value_name = "N", default_value_t = 1, value_parser = cli::count())]
+    threads: usize,
+    /// Use the gateway running at this ws:// URL, whose secret is in MOORLINE_SECRET. Nothing is
+    /// started or pinned, and what is published stays there until it expires
+    #[arg(long, global = true, conflicts_with_all = ["server", "data_dir", "threads"])]
+    url: Option<Endpoint>,
+    /// That gateway's process on this machine, for its CPU time and memory
+    #[arg(long, global = true, requires = "url")]
+    pid: Option<u32>,
+}
+
+/// A server that is ready for clients. Dropping it stops one that was started here.
+pub(crate) struct Target {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) key: Key,
+    pub(crate) process: Option<Process>,
+    pub(crate) placement: Option<Placement>,
+    /// The server is dropped before the directory that it uses.
+    started: Option<(Child, TempDir)>,
+}
+
+impl Target {
+    /// Finds the server, or starts it and waits up to `timeout` for it to listen.
+    pub(crate) fn new(options: &Options, timeout: Duration) -> Result<Self> {
+        let Some(endpoint) = options.url.clone() else { return Self::start(options, timeout) };
+        let secret = env::var("MOORLINE_SECRET")
+            .context("--url needs the gateway's token secret in MOORLINE_SECRET")?;
+        let key = Key::new(secret.as_bytes()).context("MOORLINE_SECRET")?;
+        let process = options.pid.map(Process);
+        process.map(Process::rss).transpose().context("--pid")?;
+        Ok(Self { endpoint, key, process, placement: None, started: None })
+    }
+
+    /// Prints the end of the log of a server that was started here.
+    pub(crate) fn show_log(&self) {
+        if let Some((child, _)) = &self.started {
+            child.show_log();
+        }
+    }
+
+    fn start(options: &Options, timeout: Duration) -> Result<Self> {
+        let beside = env::current_exe()?.with_file_name("moorline");
+        let program = options.server.as_ref().unwrap_or(&beside);
+        ensure!(
+            program.is_file(),
+            "there is no server at {}: build it with `cargo build --release`, or give --server",
+            program.display()
+        );
+        let parent = options.data_dir.clone().unwrap_or_else(env::temp_dir);
+        let directory = TempDir::with_prefix_in("moorline-bench-", parent)
+            .context("cannot make a data directory")?;
+        host::warn_if_in_memory(directory.path());
+
+        let mut command = Command::new(std::path::absolute(program)?);
+        // Settings meant for another gateway must not reach this one.
+        let inherited = env::vars_os().map(|(name, _)| name);
+        for name in inherited.filter(|name| name.as_encoded_bytes().starts_with(b"MOORLINE_")) {
+            command.env_remove(name);
+        }
+        let secret = random_secret()?;
+        command
+            .args(["serve", "--listen", "127.0.0.1:0", "--api-listen", "127.0.0.1:0"])
+            .args(["--threads", &options.threads.to_string(), "--data-dir"])
+            .arg(directory.path().join("data"))
+            .env("MOORLINE_SECRET", &secret)
+            .env("MOORLINE_API_KEY", random_secret()?);
+        let log = directory.path().join("log");
+        let (mut child, placement) = host::apart(options.threads, || Child::spawn(command, log))?;
+        Ok(Self {
+            endpoint: child.url(timeout).inspect_err(|_| child.show_log())?.parse()?,
+            key: Key::new(secret.as_bytes())?,
+            process: Some(child.process()),
+            placement,
+            started: Some((child, directory)),
+        })
+    }
+}
+
+fn random_secret() -> Result<String> {
+    Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
+}

@@ -1,0 +1,83 @@
+//! What clients do. A workload is a few [`Step`](crate::net::Step)s, some of them measured.
+
+mod broadcast;
+pub(crate) mod fanout;
+pub(crate) mod idle;
+pub(crate) mod publish;
+mod read_back;
+mod session;
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde::Serialize;
+
+use crate::measure::{Cost, Percentiles, Process};
+use crate::net::Fleet;
+use crate::protocol::Protocol;
+
+/// A workload with its options.
+#[derive(Debug, Serialize, Subcommand)]
+#[serde(untagged)]
+pub(crate) enum Workload {
+    /// Hold many quiet connections: memory, set-up CPU and idle CPU
+    ///
+    /// Each connection has a session of its own user, one shared and one private subscription, and
+    /// answers heartbeats. Memory is the growth of the server's resident set, which leaves out the
+    /// kernel's share of each socket. At the end one broadcast must reach every connection.
+    Idle(idle::Options),
+    /// Publish as fast as the server acknowledges: rate, latency and CPU per publish
+    ///
+    /// Each connection keeps a number of publishes in flight; latency runs from sending one to its
+    /// answer. Answers must come in order and use each offset once, with no holes. After the timed
+    /// part the channels are read back and compared with what was acknowledged.
+    Publish(publish::Options),
+    /// Deliver one channel to many subscribers: rate, latency and CPU per delivery
+    ///
+    /// One publisher sends at a fixed rate, or in bursts. Latency runs from the time a message was
+    /// due, not from when it could be sent, so a stall counts against every message that it holds
+    /// up. Every subscriber must get every message once, in order and unchanged.
+    Fanout(fanout::Options),
+}
+
+/// The figures of a run that passed its checks.
+#[derive(Debug, Serialize)]
+#[serde(tag = "workload", rename_all = "lowercase")]
+pub(crate) enum Outcome {
+    Idle(idle::Outcome),
+    Publish(Throughput),
+    Fanout(Throughput),
+}
+
+/// The figures of a workload that moves messages.
+#[derive(Debug, Serialize)]
+pub(crate) struct Throughput {
+    #[serde(flatten)]
+    pub(crate) cost: Cost,
+    pub(crate) latency_ms: Percentiles,
+}
+
+impl Workload {
+    /// How many connections it opens.
+    pub(crate) fn connections(&self) -> usize {
+        match self {
+            Self::Idle(options) => options.connections + 1,
+            Self::Publish(options) => options.connections + read_back::readers(options.channels),
+            Self::Fanout(options) => options.subscribers + 1,
+        }
+    }
+
+    /// Runs it on a new `fleet`, and ends the sessions that it opened.
+    pub(crate) fn run(
+        &self,
+        fleet: &mut Fleet<impl Protocol>,
+        server: Option<Process>,
+    ) -> Result<Outcome> {
+        let outcome = match self {
+            Self::Idle(options) => Outcome::Idle(idle::run(options, fleet, server)?),
+            Self::Publish(options) => Outcome::Publish(publish::run(options, fleet, server)?),
+            Self::Fanout(options) => Outcome::Fanout(fanout::run(options, fleet, server)?),
+        };
+        session::leave(fleet)?;
+        Ok(outcome)
+    }
+}
