@@ -18,7 +18,7 @@ const DAY: u64 = 24 * HOUR;
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// The browser origins that may connect. `None` admits any.
-    pub allowed_origins: Option<Vec<String>>,
+    pub allowed_origins: Option<Vec<Origin>>,
     /// Sizes and counts that clients meet.
     pub limits: Limits,
     /// How long the gateway waits.
@@ -65,6 +65,36 @@ impl Config {
             });
         }
         Ok(())
+    }
+}
+
+/// A scheme, a host and perhaps a port, as a browser's `Origin` header has them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Origin(String);
+
+impl Origin {
+    pub(crate) fn matches(&self, header: &[u8]) -> bool {
+        self.0.as_bytes().eq_ignore_ascii_case(header)
+    }
+}
+
+impl TryFrom<String> for Origin {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let origin = text.trim().trim_end_matches('/').to_ascii_lowercase();
+        let default_port = match origin.split_once("://") {
+            Some((_, host)) if host.is_empty() || host.contains(['/', '*', '?', ' ']) => None,
+            Some(("http", _)) => Some(":80"),
+            Some(("https", _)) => Some(":443"),
+            Some(_) => Some(""),
+            None => None,
+        };
+        let hint = "write it like \"https://app.example.com\", with no path or wildcard";
+        let port = default_port.ok_or_else(|| format!("{text:?} is not an origin; {hint}"))?;
+        // Browsers leave a scheme's own port out.
+        Ok(Self(origin.strip_suffix(port).unwrap_or(&origin).into()))
     }
 }
 

@@ -106,6 +106,16 @@ pub enum Author<'a> {
     Api(Option<&'a str>),
 }
 
+impl<'a> Author<'a> {
+    /// The `from` that readers see.
+    pub fn from(self) -> Option<&'a str> {
+        match self {
+            Self::User(user) => Some(user),
+            Self::Api(from) => from,
+        }
+    }
+}
+
 /// Something by which a later publish is known as a repeat, for a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {

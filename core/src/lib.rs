@@ -1,8 +1,10 @@
 //! Every decision that Moorline makes, with no I/O, clock, thread or randomness of its own.
 
+pub mod api;
 pub mod code;
 pub mod config;
 pub mod dedup;
+pub mod gateway;
 pub mod hash;
 pub mod id;
 pub mod name;
@@ -11,6 +13,7 @@ pub mod refusal;
 pub mod resume;
 pub mod rights;
 pub mod rules;
+pub mod store;
 pub mod time;
 pub mod timers;
 pub mod token;

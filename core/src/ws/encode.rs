@@ -58,6 +58,13 @@ pub fn write_close(out: &mut Vec<u8>, code: u16, reason: &str, mask: Option<[u8;
     write_frame(out, Kind::Close, &[&code.to_be_bytes(), fits.as_bytes()].concat(), mask);
 }
 
+/// The payload of one unmasked frame that this module wrote.
+pub(crate) fn payload_of(frame: &[u8]) -> &[u8] {
+    let header = FrameHeader::parse(&mut std::io::Cursor::new(frame));
+    let (_, length) = header.ok().flatten().expect("our own frames are whole");
+    &frame[frame.len() - length as usize..]
+}
+
 fn header(kind: Kind, mask: Option<[u8; 4]>) -> FrameHeader {
     let opcode = match kind {
         Kind::Text => OpCode::Data(Data::Text),

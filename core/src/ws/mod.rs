@@ -5,6 +5,7 @@ mod encode;
 pub mod upgrade;
 
 pub use decode::{Decoder, Frame, FrameError, Role};
+pub(crate) use encode::payload_of;
 pub use encode::{Kind, write_close, write_frame, write_text};
 
 /// XORs `payload` with `mask`, which both masks and unmasks (RFC 6455 §5.3).

@@ -1,0 +1,147 @@
+//! Serves the HTTP API's [`Call`]s, long polls among them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use slab::Slab;
+
+use super::channels::{ChannelKey, Sighting};
+use super::link::Purpose;
+use super::{Action, Gateway, Timer};
+use crate::api::{Call, Response, Work};
+use crate::name::Name;
+use crate::store::{Read, Reply, Request, Start};
+use crate::time::{Instant, Now};
+
+/// The adapter's own number for a call, given back with its answer.
+pub type CallId = usize;
+
+/// What a reply needs in order to become a response.
+#[derive(Debug)]
+pub(super) enum Shape {
+    Single,
+    List,
+    Page(Name),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Polls {
+    all: Slab<LongPoll>,
+    /// Those that have read nothing, and wait for their channel's head to move.
+    resting: BTreeSet<(ChannelKey, u32)>,
+}
+
+#[derive(Debug)]
+struct LongPoll {
+    call: CallId,
+    channel: ChannelKey,
+    read: Read,
+    until: Instant,
+}
+
+impl Polls {
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+}
+
+impl Gateway {
+    /// Takes a request of the HTTP API. Exactly one [`Action::Answer`] with `id` follows.
+    pub fn handle_call(&mut self, now: Now, id: CallId, call: Call) {
+        self.now = now;
+        let (request, shape) = match call.0 {
+            Work::Ask(request) => (request, Shape::Single),
+            Work::Batch(request) => (request, Shape::List),
+            Work::Revoke(user) => (Request::Revoke(user, now.wall.seconds()), Shape::Single),
+            Work::Read(read, wait) if read.watch => return self.begin_poll(id, read, wait),
+            Work::Read(read, _) => (Request::Read(read.clone()), Shape::Page(read.channel)),
+        };
+        self.link.ask(request, Purpose::Call(id, shape));
+    }
+
+    pub(super) fn on_call_reply(&mut self, id: CallId, shape: Shape, reply: Reply) {
+        if let Reply::Appended(_, outcomes) = &reply {
+            self.counters.count(outcomes);
+        }
+        let response = match (reply, shape) {
+            (Reply::Appended(_, outcomes), Shape::List) => Response::receipts(outcomes),
+            (Reply::Appended(_, outcomes), _) => Response::receipt(outcomes[0]),
+            (Reply::Page(page), Shape::Page(channel)) => Response::page(&channel, &page),
+            (Reply::Channel(info), _) => Response::json(200, &info),
+            (Reply::Done | Reply::Cursor(_), _) => Response::no_content(),
+            (Reply::BeyondHead(head), _) => {
+                Response::error(400, &format!("the position is beyond the head, which is {head}"))
+            }
+            _ => Response::error(503, "outcome unknown: the store is not answering"),
+        };
+        self.actions.push_back(Action::Answer(id, response));
+    }
+
+    fn begin_poll(&mut self, call: CallId, read: Read, wait: Duration) {
+        let channel = self.channels.find_or_add(&read.channel);
+        self.channels.pin(channel);
+        let key =
+            self.polls.all.insert(LongPoll { call, channel, read, until: self.now.mono + wait });
+        self.read_for_poll(key as u32);
+    }
+
+    fn read_for_poll(&mut self, key: u32) {
+        let poll = &self.polls.all[key as usize];
+        let sighting = self.channels.begin_sighting(poll.channel);
+        self.link.ask(Request::Read(poll.read.clone()), Purpose::LongPoll(key, sighting));
+    }
+
+    pub(super) fn on_poll_reply(&mut self, key: u32, sighting: Sighting, reply: Reply) {
+        self.end_sighting(sighting, reply.head());
+        let poll = &mut self.polls.all[key as usize];
+        match &reply {
+            Reply::Page(page) if page.run.count() == 0 && page.gap().is_none() => {
+                poll.read.start = Start::After(page.run.before);
+                if self.stopping || poll.until <= self.now.mono {
+                    return self.end_poll(key, None);
+                }
+                if self.channels[poll.channel].head != Some(page.head) {
+                    return self.read_for_poll(key);
+                }
+                self.polls.resting.insert((poll.channel, key));
+                self.timers.arm(poll.until, Timer::LongPoll(key));
+            }
+            _ => self.end_poll(key, Some(reply)),
+        }
+    }
+
+    pub(super) fn wake_polls(&mut self, channel: ChannelKey) {
+        let all = (channel, 0)..=(channel, u32::MAX);
+        while let Some(&(_, key)) = self.polls.resting.range(all.clone()).next() {
+            self.stop_resting(key);
+            self.read_for_poll(key);
+        }
+    }
+
+    pub(super) fn on_poll_timeout(&mut self, key: u32) {
+        self.stop_resting(key);
+        self.end_poll(key, None);
+    }
+
+    pub(super) fn end_polls(&mut self) {
+        while let Some(&(_, key)) = self.polls.resting.first() {
+            self.on_poll_timeout(key);
+        }
+    }
+
+    fn stop_resting(&mut self, key: u32) {
+        let poll = &self.polls.all[key as usize];
+        self.polls.resting.remove(&(poll.channel, key));
+        self.timers.cancel(poll.until, Timer::LongPoll(key));
+    }
+
+    /// With no reply, the answer is that nothing came.
+    fn end_poll(&mut self, key: u32, reply: Option<Reply>) {
+        let LongPoll { call, channel, read, .. } = self.polls.all.remove(key as usize);
+        match reply {
+            Some(reply) => self.on_call_reply(call, Shape::Page(read.channel), reply),
+            None => self.actions.push_back(Action::Answer(call, Response::empty_page())),
+        }
+        self.unpin(channel);
+    }
+}

@@ -1,0 +1,61 @@
+//! What the client port answers over HTTP: the upgrade at `/ws`, and the health checks.
+
+use tungstenite::http::header::ORIGIN;
+
+use super::conn::{Active, ConnId, Phase, State};
+use super::{Cause, Gateway};
+use crate::ws::Decoder;
+use crate::ws::upgrade::{self, Answer, Request};
+
+impl Gateway {
+    /// Takes the next bytes of a request, and gives those that follow it.
+    pub(super) fn read_request<'a>(&mut self, id: ConnId, input: &'a mut [u8]) -> &'a mut [u8] {
+        let State::Upgrading(reader) = &mut self.conns[id].state else { return input };
+        let upgraded = match reader.push(input, self.config.limits.request_size) {
+            Ok(None) => return &mut [],
+            Ok(Some((request, used))) => self.route(request).map(|response| (response, used)),
+            Err(answer) => Err(answer),
+        };
+        match upgraded {
+            Ok((response, used)) => {
+                self.write(id, |out| out.extend_from_slice(&response));
+                let (decoder, phase) = (Decoder::default(), Phase::Greeting);
+                let active = Active { decoder, parked: None, phase };
+                self.enter(id, State::Active(active), Cause::Upgraded);
+                &mut input[used..]
+            }
+            Err(answer) => {
+                self.answer_http(id, Cause::Answered, &answer);
+                &mut []
+            }
+        }
+    }
+
+    pub(super) fn answer_http(&mut self, id: ConnId, cause: Cause, answer: &Answer) {
+        self.write(id, |out| answer.write(out));
+        self.drain(id, cause, answer.status);
+    }
+
+    fn route(&self, request: Request) -> Result<Vec<u8>, Answer> {
+        match request.uri().path().trim_end_matches('/') {
+            "/ws" if self.admits_origin(&request) => {
+                let mut response = Vec::with_capacity(160);
+                upgrade::accept(request, &mut response).map(|()| response)
+            }
+            "/ws" => Err(Answer::new(403, "this Origin is not in `allowed_origins`")),
+            "/healthz" => Err(Answer::new(200, "ok")),
+            "/readyz" if self.is_ready() => Err(Answer::new(200, "ok")),
+            "/readyz" => Err(Answer::new(503, "not ready")),
+            _ => {
+                Err(Answer::new(404, "clients connect at /ws; the HTTP API has a port of its own"))
+            }
+        }
+    }
+
+    /// Browsers always send `Origin`. Other clients need not, and could send any.
+    fn admits_origin(&self, request: &Request) -> bool {
+        let Some(allowed) = &self.config.allowed_origins else { return true };
+        let mut origins = request.headers().get_all(ORIGIN).iter();
+        origins.all(|origin| allowed.iter().any(|one| one.matches(origin.as_bytes())))
+    }
+}

@@ -1,0 +1,156 @@
+//! The shard's conversation with its store: what was asked, and who waits for each reply.
+
+use std::collections::VecDeque;
+
+use super::calls::{CallId, Shape};
+use super::channels::Sighting;
+use super::conn::ConnId;
+use super::fetch::Range;
+use super::session::{Claiming, Resuming};
+use super::subscribe::SubKey;
+use super::{Cause, Gateway};
+use crate::code;
+use crate::name::Name;
+use crate::store::{Event, Notice, Reply, Request};
+use crate::time::Now;
+
+/// Why a request was made. Replies come in order, so a queue of these needs no ids.
+#[derive(Debug)]
+pub(super) enum Purpose {
+    Nothing,
+    Load(ConnId, Box<Resuming>),
+    Claim(ConnId, Box<Claiming>),
+    Session(ConnId, SessionStep),
+    Commit,
+    Fetch(Range, Sighting),
+    Call(CallId, Shape),
+    LongPoll(u32, Sighting),
+    Revocations,
+    Check(Vec<ConnId>),
+    Heads(Vec<Sighting>),
+}
+
+/// A request of an open session. If it fails the connection closes, and the client resumes.
+#[derive(Debug)]
+pub(super) enum SessionStep {
+    /// Success needs no word.
+    Plain,
+    Refresh,
+    Bye,
+    Locate(SubKey, Sighting),
+    History(Name),
+    /// With the subscription's channel, and the offset that had been sent on it.
+    Ack(Name, u64),
+    /// With the weight that it added to the session's unanswered.
+    Signal(u32),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Link {
+    unsent: VecDeque<Request>,
+    awaited: VecDeque<Purpose>,
+    failing: bool,
+}
+
+impl Link {
+    pub(super) fn ask(&mut self, request: Request, purpose: Purpose) {
+        self.unsent.push_back(request);
+        self.awaited.push_back(purpose);
+    }
+
+    /// The newest request and its purpose, if it has not left yet.
+    pub(super) fn last_unsent(&mut self) -> Option<(&mut Request, &mut Purpose)> {
+        self.unsent.back_mut().zip(self.awaited.back_mut())
+    }
+
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    pub(super) fn awaited(&self) -> usize {
+        self.awaited.len()
+    }
+
+    /// Whether the last reply was a failure.
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing
+    }
+}
+
+impl Gateway {
+    /// The next request for the store.
+    pub fn poll_request(&mut self) -> Option<Request> {
+        if self.link.unsent.is_empty() {
+            self.begin_commit();
+        }
+        self.link.unsent.pop_front()
+    }
+
+    /// Takes a reply or a notice from the store.
+    pub fn handle_store(&mut self, now: Now, event: Event) {
+        self.now = now;
+        match event {
+            Event::Reply(reply) => self.on_reply(reply),
+            Event::Notice(Notice::Appended(channel, run)) => self.on_appended(&channel, &run),
+            Event::Notice(Notice::Signal(channel, body)) => self.deliver_signal(&channel, &body),
+            Event::Notice(Notice::Ousted(user, generation, why)) => {
+                self.on_ousted(&user, generation, why)
+            }
+            Event::Notice(Notice::Doubt) => self.audit.doubt(),
+        }
+    }
+
+    fn on_reply(&mut self, reply: Reply) {
+        self.link.failing = matches!(reply, Reply::Failed);
+        if self.link.failing {
+            self.counters.store_failures += 1;
+            self.audit.doubt();
+        }
+        match self.link.awaited.pop_front().expect("a store answers each request once") {
+            Purpose::Nothing => {}
+            Purpose::Load(id, resuming) => self.on_loaded(id, *resuming, reply),
+            Purpose::Claim(id, claiming) => self.on_claimed(id, *claiming, reply),
+            Purpose::Session(id, step) => self.on_session_reply(id, step, reply),
+            Purpose::Commit => self.on_committed(reply),
+            Purpose::Fetch(range, sighting) => self.on_fetched(range, sighting, reply),
+            Purpose::Call(call, shape) => self.on_call_reply(call, shape, reply),
+            Purpose::LongPoll(poll, sighting) => self.on_poll_reply(poll, sighting, reply),
+            Purpose::Revocations => self.on_revocations(reply),
+            Purpose::Check(ids) => self.on_checked(ids, reply),
+            Purpose::Heads(sightings) => self.on_heads(sightings, reply),
+        }
+    }
+
+    /// Asks the store on behalf of an open session.
+    pub(super) fn ask_for(&mut self, id: ConnId, request: Request, step: SessionStep) {
+        self.conns.open(id).requests += 1;
+        self.link.ask(request, Purpose::Session(id, step));
+    }
+
+    fn on_session_reply(&mut self, id: ConnId, step: SessionStep, reply: Reply) {
+        if let SessionStep::Locate(_, sighting) = step {
+            self.end_sighting(sighting, reply.head());
+        }
+        let Some(session) = self.conns.session(id) else { return };
+        session.requests -= 1;
+        match (step, reply) {
+            (SessionStep::Plain, Reply::Done) => {}
+            (SessionStep::Signal(weight), Reply::Done) => session.unanswered -= weight,
+            (SessionStep::Bye, Reply::Done) => self.close(id, Cause::Bye, code::NORMAL, "bye"),
+            (SessionStep::Refresh, Reply::Claimed(claimed)) => self.on_refreshed(id, Ok(claimed)),
+            (SessionStep::Refresh, Reply::TokenRefused(error)) => self.on_refreshed(id, Err(error)),
+            (SessionStep::Locate(sub, _), Reply::Page(page)) => self.on_located(sub, &page),
+            (SessionStep::History(name), Reply::Page(page)) => {
+                self.on_history_page(id, &name, &page)
+            }
+            (SessionStep::Ack(name, sent), Reply::Cursor(at)) => self.on_acked(id, &name, at, sent),
+            (_, Reply::Ousted(why)) => self.oust(id, why),
+            _ => self.store_away(id, None),
+        }
+        self.unpark(id);
+    }
+
+    pub(super) fn store_away(&mut self, id: ConnId, op: Option<&str>) {
+        self.close_over(id, op, Cause::StoreAway, code::TRY_AGAIN, "the store is not answering");
+    }
+}

@@ -1,0 +1,196 @@
+//! One shard's state machine: its connections, their sessions and subscriptions.
+//!
+//! [`Gateway`] is one type whose behaviour is spread over this module's files by subject. It holds
+//! nothing that must survive it; all of that is in the [store](crate::store).
+
+mod audit;
+mod cache;
+mod calls;
+mod channels;
+mod conn;
+mod cursor;
+mod delivery;
+mod fetch;
+mod handshake;
+mod input;
+mod lifecycle;
+mod link;
+mod liveness;
+mod output;
+mod publish;
+mod session;
+mod signal;
+mod stats;
+mod subscribe;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha12Rng;
+use slab::Slab;
+
+pub use calls::CallId;
+pub use conn::ConnId;
+pub use lifecycle::{Cause, Stage, Transition};
+pub use liveness::Deadline;
+pub use output::Transmit;
+pub use stats::{Counters, Inventory};
+
+use crate::api::Response;
+use crate::config::Config;
+use crate::time::{Instant, Now};
+use crate::timers::Timers;
+use crate::token::Key;
+
+/// Something that the adapter must do, or may want to log.
+#[derive(Debug)]
+pub enum Action {
+    /// A connection changed its stage. At [`Stage::Closed`], drop its stream.
+    Transition(Transition),
+    /// Read from this connection again; see [`Gateway::wants_input`].
+    Read(ConnId),
+    /// All output is written: close the stream's writing half and go on reading.
+    Finish(ConnId),
+    /// Answer this request of the HTTP API.
+    Answer(CallId, Response),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    /// The earliest of a connection's [`Deadline`]s.
+    Conn(ConnId),
+    Redeliver(subscribe::SubKey),
+    LongPoll(u32),
+    RetryCommit,
+    RetryFetches,
+    Audit,
+}
+
+/// A shard. Feed it events with `handle_*`, then drain the three `poll_*` methods, and call
+/// [`handle_timeout`](Self::handle_timeout) at [`next_deadline`](Self::next_deadline).
+///
+/// Work is merged between polls, so feed everything that is ready first: all publishes then go
+/// into one commit, and each connection gets one write.
+///
+/// ```
+/// use moorline_core::gateway::{Action, Gateway, Stage};
+/// use moorline_core::{time::Now, token::Key};
+///
+/// let now = Now::default();
+/// let mut gateway = Gateway::new(Default::default(), Key::new(&[7; 32])?, [1; 32], now);
+/// let conn = gateway.handle_accept(now);
+/// gateway.handle_input(now, conn, &mut b"GET /healthz HTTP/1.1\r\n\r\n".to_vec());
+///
+/// let (mut socket, mut closed) = (Vec::new(), false);
+/// while !closed {
+///     while let Some(request) = gateway.poll_request() {
+///         // Send it to the store, and pass what comes back to `handle_store`.
+///     }
+///     while let Some(transmit) = gateway.poll_transmit() {
+///         socket.extend_from_slice(transmit.bytes);
+///         let (conn, written) = (transmit.conn, transmit.bytes.len());
+///         gateway.handle_written(now, conn, written);
+///     }
+///     while let Some(action) = gateway.poll_action() {
+///         closed |= matches!(action, Action::Transition(t) if t.to == Stage::Closed);
+///     }
+///     gateway.handle_timeout(now + (gateway.next_deadline() - now.mono));
+/// }
+/// assert!(socket.starts_with(b"HTTP/1.1 200 OK"));
+/// # Ok::<(), moorline_core::token::ShortSecret>(())
+/// ```
+#[derive(Debug)]
+pub struct Gateway {
+    config: Arc<Config>,
+    key: Key,
+    rng: ChaCha12Rng,
+    /// The time of the event in hand, or of the last one.
+    now: Now,
+    stopping: bool,
+
+    conns: conn::Conns,
+    users: session::Users,
+    subs: Slab<subscribe::Sub>,
+    channels: channels::Channels,
+    cache: cache::Cache,
+    fetches: fetch::Fetches,
+    commits: publish::Commits,
+    polls: calls::Polls,
+    audit: audit::Audit,
+    link: link::Link,
+    writer: output::Writer,
+    timers: Timers<Timer>,
+    /// Connections whose parked input may now go on.
+    runnable: VecDeque<ConnId>,
+    actions: VecDeque<Action>,
+    counters: Counters,
+}
+
+impl Gateway {
+    /// A shard with no connections. Its resume tokens are as secret as `seed`.
+    pub fn new(config: Arc<Config>, key: Key, seed: [u8; 32], now: Now) -> Self {
+        let mut rng = ChaCha12Rng::from_seed(seed);
+        let mut timers = Timers::default();
+        timers.arm(now.mono + audit::TICK, Timer::Audit);
+        Self {
+            conns: conn::Conns::default(),
+            users: crate::hash::map(rng.next_u64()),
+            subs: Slab::new(),
+            channels: channels::Channels::new(rng.next_u64()),
+            cache: cache::Cache::default(),
+            fetches: fetch::Fetches::new(rng.next_u64()),
+            commits: publish::Commits::default(),
+            polls: calls::Polls::default(),
+            audit: audit::Audit::default(),
+            link: link::Link::default(),
+            writer: output::Writer::default(),
+            runnable: VecDeque::new(),
+            actions: VecDeque::new(),
+            counters: Counters::default(),
+            stopping: false,
+            timers,
+            config,
+            key,
+            rng,
+            now,
+        }
+    }
+
+    /// Does what is due. Calling it early is harmless.
+    pub fn handle_timeout(&mut self, now: Now) {
+        self.now = now;
+        self.writer.begin_turn();
+        self.run_parked();
+        while let Some(timer) = self.timers.pop_due(now.mono) {
+            match timer {
+                Timer::Conn(conn) => self.on_conn_timer(conn),
+                Timer::Redeliver(sub) => self.on_redelivery_due(sub),
+                Timer::LongPoll(poll) => self.on_poll_timeout(poll),
+                Timer::RetryCommit => self.send_commit(),
+                Timer::RetryFetches => self.resume_fetches(),
+                Timer::Audit => self.on_audit_tick(),
+            }
+        }
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout). It is the present while anything
+    /// is left to poll, or work that was put off for fairness remains.
+    pub fn next_deadline(&self) -> Instant {
+        let queued = !self.runnable.is_empty() || !self.actions.is_empty();
+        if queued || self.writer.has_work() || self.link.has_unsent() {
+            return self.now.mono;
+        }
+        self.timers.next_deadline().expect("the audit is always armed")
+    }
+
+    /// The next thing to do.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// Whether new connections can be served: the shard is not stopping, and its store answers.
+    pub fn is_ready(&self) -> bool {
+        !self.stopping && !self.link.is_failing()
+    }
+}

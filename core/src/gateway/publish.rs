@@ -1,0 +1,150 @@
+//! Group commit: every publish, good or refused, joins one batch, and is answered from its reply.
+//!
+//! One batch is with the store while the next gathers. The shard keeps no `seq` of its own: the
+//! store's [`SeqWindow`](crate::dedup::SeqWindow) judges each, so no answer can be ahead of what
+//! is durable, and answers keep their order without a queue per connection.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::conn::ConnId;
+use super::link::Purpose;
+use super::{Gateway, Timer};
+use crate::dedup::{Author, Outcome};
+use crate::refusal::Refusal;
+use crate::rights::Right;
+use crate::store::{Append, Ousted, Reply, Request};
+use crate::wire::{Draft, outbound};
+use crate::ws;
+
+/// The weight of publishes and signals that one connection may have with the store, so that one
+/// publisher cannot fill a commit alone.
+pub(super) const MAX_UNANSWERED: u32 = 1024 * 1024;
+
+/// The waits before a failed commit is sent again. After the last, its connections close.
+const RETRIES: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+
+/// For each group of a batch, its connection and its weight.
+type Owners = Vec<(ConnId, u32)>;
+
+#[derive(Debug, Default)]
+pub(super) struct Commits {
+    gathering: Append,
+    owners: Owners,
+    sent: Option<Sent>,
+    /// Connections that found the gathering batch full, in the order in which they did.
+    waiting: indexmap::IndexSet<ConnId, foldhash::fast::FixedState>,
+}
+
+#[derive(Debug)]
+struct Sent {
+    append: Arc<Append>,
+    owners: Owners,
+    failures: usize,
+}
+
+impl Commits {
+    pub(super) fn weight(&self) -> usize {
+        self.gathering.weight() + self.sent.as_ref().map_or(0, |sent| sent.append.weight())
+    }
+}
+
+impl Gateway {
+    /// If there is none, the connection is unparked when there may be.
+    pub(super) fn has_room_to_publish(&mut self, id: ConnId) -> bool {
+        if self.conns.open(id).unanswered > MAX_UNANSWERED {
+            return false;
+        }
+        let has_room = self.commits.gathering.weight() < self.config.buffers.commit_size;
+        if !has_room {
+            self.commits.waiting.insert(id);
+        }
+        has_room
+    }
+
+    pub(super) fn on_publish(&mut self, id: ConnId, seq: u64, draft: Result<Draft<'_>, Refusal>) {
+        let session = self.conns.open(id);
+        let Commits { gathering, owners, .. } = &mut self.commits;
+        if owners.last().is_none_or(|&(owner, _)| owner != id) {
+            gathering.begin(Some(session.hold));
+            owners.push((id, 0));
+        }
+        let before = gathering.weight();
+        let pushed = draft.and_then(|draft| {
+            if !session.rights.allows(&session.user, Right::Publish, &draft.channel) {
+                return Err(Refusal::Forbidden);
+            }
+            gathering.push(&self.config, Author::User(&session.user), seq, &draft)
+        });
+        if let Err(refusal) = pushed {
+            gathering.push_refusal(seq, refusal);
+        }
+        let weight = (gathering.weight() - before) as u32;
+        session.unanswered += weight;
+        owners.last_mut().expect("a group was begun").1 += weight;
+    }
+
+    /// Hands the gathered batch to the store, unless one is there already.
+    pub(super) fn begin_commit(&mut self) {
+        let commits = &mut self.commits;
+        if commits.sent.is_some() || commits.owners.is_empty() {
+            return;
+        }
+        let next = Append::sized_like(&commits.gathering);
+        let append = Arc::new(mem::replace(&mut commits.gathering, next));
+        commits.sent = Some(Sent { append, owners: mem::take(&mut commits.owners), failures: 0 });
+        for id in mem::take(&mut commits.waiting) {
+            self.unpark(id);
+        }
+        self.send_commit();
+    }
+
+    pub(super) fn send_commit(&mut self) {
+        let sent = self.commits.sent.as_ref().expect("a batch is kept until it is answered");
+        self.link.ask(Request::Append(sent.append.clone()), Purpose::Commit);
+    }
+
+    pub(super) fn on_committed(&mut self, reply: Reply) {
+        let mut sent = self.commits.sent.take().expect("a batch is kept until it is answered");
+        if let Reply::Appended(verdicts, outcomes) = reply {
+            self.answer_publishes(&sent, &verdicts, &outcomes);
+        } else if let Some(&wait) = RETRIES.get(sent.failures) {
+            sent.failures += 1;
+            self.commits.sent = Some(sent);
+            self.timers.arm(self.now.mono + wait, Timer::RetryCommit);
+        } else {
+            // Nothing is answered, and each resume fences whatever of this may still land.
+            for (id, _) in sent.owners {
+                self.store_away(id, None);
+            }
+        }
+    }
+
+    fn answer_publishes(&mut self, sent: &Sent, verdicts: &[Option<Ousted>], outcomes: &[Outcome]) {
+        self.counters.count(outcomes);
+        let mut outcomes = outcomes.iter();
+        for ((group, &(id, weight)), verdict) in
+            sent.append.groups().zip(&sent.owners).zip(verdicts)
+        {
+            if let Some(why) = *verdict {
+                self.oust(id, why);
+                continue;
+            }
+            let answers = group.seqs().zip(outcomes.by_ref());
+            let Some(session) = self.conns.session(id) else {
+                answers.for_each(drop);
+                continue;
+            };
+            session.unanswered -= weight;
+            self.write(id, |out| {
+                out.reserve(answers.size_hint().0 * 96);
+                for (seq, &outcome) in answers {
+                    ws::write_text(out, None, |out| outbound::answer(out, seq, outcome));
+                }
+            });
+            self.unpark(id);
+        }
+    }
+}

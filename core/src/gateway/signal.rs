@@ -1,0 +1,52 @@
+//! Signals: passed through the store to every shard that watches, and never kept.
+
+use bytes::Bytes;
+
+use super::Gateway;
+use super::conn::ConnId;
+use super::input::Served;
+use super::link::SessionStep;
+use super::subscribe::Progress;
+use crate::refusal::Refusal;
+use crate::rights::Right;
+use crate::store::Request;
+use crate::wire::{Draft, outbound};
+use crate::ws;
+
+impl Gateway {
+    pub(super) fn on_signal(&mut self, id: ConnId, draft: Result<Draft<'_>, Refusal>) -> Served {
+        let refused = |refusal: Refusal| (refusal.code(), refusal.to_string());
+        let draft = draft.map_err(refused)?;
+        let session = self.conns.open(id);
+        if !session.rights.allows(&session.user, Right::Signal, &draft.channel) {
+            return Err((403, "the token does not allow signals on this channel".into()));
+        }
+        let body = draft.signal_body(&self.config, Some(&session.user)).map_err(refused)?;
+        let weight = body.len() as u32;
+        session.unanswered += weight;
+        // The hold goes along, so that a fenced connection's signal has no effect.
+        let request = Request::Signal(Some(session.hold), draft.channel.into(), body);
+        self.ask_for(id, request, SessionStep::Signal(weight));
+        Ok(())
+    }
+
+    pub(super) fn deliver_signal(&mut self, name: &str, body: &[u8]) {
+        let Some(channel) = self.channels.find(name) else { return };
+        let mut frame = Vec::new();
+        ws::write_text(&mut frame, None, |out| outbound::signal(out, name, body));
+        let frame = Bytes::from(frame);
+        for index in 0..self.channels[channel].readers.len() {
+            let key = self.channels[channel].readers[index];
+            let id = self.subs[key as usize].conn;
+            // A reader who is only waiting for its turn to write is not behind.
+            self.deliver(id);
+            let sub = &self.subs[key as usize];
+            let at_head = sub.progress != Progress::Locating
+                && Some(sub.position) == self.channels[channel].head;
+            if at_head && self.conns[id].output.room(&self.config) > 0 {
+                self.write_shared(id, frame.clone());
+                self.counters.signals += 1;
+            }
+        }
+    }
+}

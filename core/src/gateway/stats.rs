@@ -1,0 +1,105 @@
+//! What a shard has done and what it holds, for metrics and for tests of its bounds.
+
+use super::Gateway;
+use super::conn::State;
+use crate::dedup::Outcome;
+
+/// Totals since the shard started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Connections accepted.
+    pub accepted: u64,
+    /// Sessions opened.
+    pub opened: u64,
+    /// Sessions resumed.
+    pub resumed: u64,
+    /// Publishes stored.
+    pub stored: u64,
+    /// Publishes known as repeats, by `seq`, key or content.
+    pub duplicates: u64,
+    /// Publishes answered with any other error.
+    pub refused: u64,
+    /// Messages sent to subscribers, not counting redeliveries.
+    pub delivered: u64,
+    /// Messages sent again for want of an ack.
+    pub redelivered: u64,
+    /// Signals sent to subscribers.
+    pub signals: u64,
+    /// Gaps sent to subscribers.
+    pub gaps: u64,
+    /// Heartbeats sent.
+    pub heartbeats: u64,
+    /// Reads of the store for subscribers behind the cache.
+    pub fetches: u64,
+    /// Requests that the store failed.
+    pub store_failures: u64,
+}
+
+impl Counters {
+    pub(super) fn count(&mut self, outcomes: &[Outcome]) {
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Stored(_) => self.stored += 1,
+                Outcome::Duplicate(_) | Outcome::Repeat => self.duplicates += 1,
+                _ => self.refused += 1,
+            }
+        }
+    }
+}
+
+/// What a shard holds now. All of it returns to zero once its connections and calls have ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Inventory {
+    /// Connections in any stage.
+    pub connections: usize,
+    /// Users with an open connection.
+    pub users: usize,
+    /// Subscriptions.
+    pub subscriptions: usize,
+    /// Channels watched.
+    pub channels: usize,
+    /// Long polls.
+    pub long_polls: usize,
+    /// Ranges that readers wait for.
+    pub fetches: usize,
+    /// Timers, other than the audit's.
+    pub timers: usize,
+    /// Bytes received and not yet served.
+    pub input_bytes: usize,
+    /// Bytes waiting to be written. Shared frames count once for each connection.
+    pub output_bytes: usize,
+    /// Bytes of publishes that have no answer.
+    pub commit_bytes: usize,
+    /// Bytes in the cache.
+    pub cache_bytes: usize,
+}
+
+impl Gateway {
+    /// Totals since the shard started.
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    /// What the shard holds now. This visits every connection.
+    pub fn inventory(&self) -> Inventory {
+        let input = |state: &State| match state {
+            State::Active(active) => {
+                active.decoder.buffered() + active.parked.as_ref().map_or(0, |parked| parked.size())
+            }
+            _ => 0,
+        };
+        Inventory {
+            connections: self.conns.iter().len(),
+            users: self.users.len(),
+            subscriptions: self.subs.len(),
+            channels: self.channels.len(),
+            long_polls: self.polls.len(),
+            fetches: self.fetches.len(),
+            timers: self.timers.armed() - 1,
+            input_bytes: self.conns.iter().map(|conn| input(&conn.state)).sum(),
+            output_bytes: self.conns.iter().map(|conn| conn.output.len()).sum(),
+            commit_bytes: self.commits.weight(),
+            cache_bytes: self.cache.bytes(),
+        }
+    }
+}

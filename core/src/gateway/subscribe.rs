@@ -1,0 +1,197 @@
+//! Starting and ending subscriptions, and `history`.
+
+use super::Gateway;
+use super::channels::ChannelKey;
+use super::conn::{Busy, ConnId};
+use super::cursor::Window;
+use super::input::Served;
+use super::link::SessionStep;
+use crate::api::DEFAULT_LIMIT;
+use crate::position::Position;
+use crate::rights::Right;
+use crate::store::{Cursor, Page, Read, Request, Start};
+use crate::wire::inbound::Subscribe;
+use crate::wire::outbound::{self, Outbound};
+
+pub(super) type SubKey = u32;
+
+/// A subscription: a position, not a queue.
+#[derive(Debug)]
+pub(super) struct Sub {
+    pub conn: ConnId,
+    pub channel: ChannelKey,
+    /// Its place among the channel's readers.
+    place: u32,
+    /// The last message sent.
+    pub position: Position,
+    pub progress: Progress,
+    pub window: Option<Box<Window>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Progress {
+    /// The store is finding where it starts.
+    Locating,
+    /// It is at the head, or waits for an ack.
+    Resting,
+    /// It is in its connection's list of those with something to send.
+    Ready,
+    /// It waits for a read of the store.
+    Fetching,
+}
+
+impl Gateway {
+    pub(super) fn on_subscribe(&mut self, id: ConnId, name: &str, asked: Subscribe<'_>) -> Served {
+        self.check_right_to_read(id, name)?;
+        let replaced = self.sub_of(id, name);
+        let (session, most) = (self.conns.open(id), self.config.limits.subscriptions);
+        if replaced.is_none() && session.subs.len() >= most {
+            return Err((429, format!("a connection may have {most} subscriptions")));
+        }
+        let user = Some(session.user.clone());
+        let cursor = asked.cursor.map(|name| Cursor { user, name: name.into() });
+        let start = match (asked.after, &cursor) {
+            (Some(position), _) => Start::After(position),
+            (None, Some(cursor)) => Start::Cursor(cursor.clone()),
+            (None, None) => Start::Last(asked.last.unwrap_or(0)),
+        };
+        let window = cursor.map(|cursor| Box::new(Window::new(cursor, asked.redeliver)));
+        let (channel, sub) = self.add_sub(id, name, window);
+        if let Some(old) = replaced {
+            self.remove_sub(old);
+        }
+
+        // Our head may be stale, so it can confirm a position but neither refute nor supply one.
+        match (self.channels[channel].head, start) {
+            (Some(head), Start::After(at)) if at == head => self.start_sub(sub, head, head.offset),
+            (_, start) => {
+                let name = self.channels[channel].name.clone();
+                let read = Read { channel: name, start, limit: 0, bytes: 0, watch: true };
+                let step = SessionStep::Locate(sub, self.channels.begin_sighting(channel));
+                self.ask_for(id, Request::Read(read), step);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_located(&mut self, sub: SubKey, page: &Page) {
+        let gap = page.gap();
+        self.start_sub(sub, gap.map_or(page.run.before, |_| page.asked), page.head.offset);
+        if let Some(gap) = gap {
+            self.skip_gap(sub, gap);
+        }
+        self.wake(sub);
+    }
+
+    fn start_sub(&mut self, key: SubKey, position: Position, head: u64) {
+        let sub = &mut self.subs[key as usize];
+        (sub.position, sub.progress) = (position, Progress::Resting);
+        let (id, channel) = (sub.conn, &self.channels[sub.channel].name.clone());
+        self.send(id, &Outbound::Subscribed { channel, position, head });
+    }
+
+    pub(super) fn on_unsubscribe(&mut self, id: ConnId, channel: &str) {
+        if let Some(sub) = self.sub_of(id, channel) {
+            self.remove_sub(sub);
+        }
+        self.send(id, &Outbound::Unsubscribed { channel });
+    }
+
+    /// Ends the subscriptions that the session's new rights do not cover.
+    pub(super) fn end_forbidden_subs(&mut self, id: ConnId) {
+        for (channel, sub) in self.conns.open(id).subs.clone() {
+            let name = self.channels[channel].name.clone();
+            if let Err((code, msg)) = self.check_right_to_read(id, &name) {
+                self.remove_sub(sub);
+                self.send_error(id, Some("subscribe"), Some(&name), code, &msg);
+            }
+        }
+    }
+
+    pub(super) fn on_history(
+        &mut self,
+        id: ConnId,
+        name: &str,
+        before: Option<u64>,
+        limit: Option<u64>,
+    ) -> Served {
+        self.check_right_to_read(id, name)?;
+        let limits = &self.config.limits;
+        let read = Read {
+            channel: name.into(),
+            start: Start::Before(before.unwrap_or(u64::MAX)),
+            limit: limit.unwrap_or(DEFAULT_LIMIT as u64).min(limits.page_messages as u64) as usize,
+            bytes: limits.page_size,
+            watch: false,
+        };
+        self.conns.open(id).busy = Busy::Reading;
+        let step = SessionStep::History(read.channel.clone());
+        self.ask_for(id, Request::Read(read), step);
+        Ok(())
+    }
+
+    pub(super) fn on_history_page(&mut self, id: ConnId, name: &str, page: &Page) {
+        self.conns.open(id).busy = Busy::No;
+        self.send_text(id, |out| outbound::history(out, name, &page.run));
+    }
+
+    fn check_right_to_read(&mut self, id: ConnId, name: &str) -> Served {
+        let session = self.conns.open(id);
+        match session.rights.allows(&session.user, Right::Subscribe, name) {
+            true => Ok(()),
+            false => Err((403, "the token does not allow reading this channel".into())),
+        }
+    }
+
+    pub(super) fn sub_of(&mut self, id: ConnId, name: &str) -> Option<SubKey> {
+        self.conns.open(id).sub_on(self.channels.find(name)?)
+    }
+
+    pub(super) fn is_locating(&mut self, id: ConnId, name: &str) -> bool {
+        self.conns.open(id).requests > 0
+            && self
+                .sub_of(id, name)
+                .is_some_and(|sub| self.subs[sub as usize].progress == Progress::Locating)
+    }
+
+    fn add_sub(
+        &mut self,
+        id: ConnId,
+        name: &str,
+        window: Option<Box<Window>>,
+    ) -> (ChannelKey, SubKey) {
+        let channel = self.channels.find_or_add(name);
+        let readers = &mut self.channels[channel].readers;
+        let key = self.subs.insert(Sub {
+            conn: id,
+            channel,
+            place: readers.len() as u32,
+            position: Position::START,
+            progress: Progress::Locating,
+            window,
+        }) as SubKey;
+        readers.push(key);
+        self.conns.open(id).subs.push((channel, key));
+        (channel, key)
+    }
+
+    /// Ends a subscription of a connection that stays open.
+    fn remove_sub(&mut self, key: SubKey) {
+        let id = self.subs[key as usize].conn;
+        self.conns.open(id).subs.retain(|(_, other)| *other != key);
+        self.conns[id].output.ready.retain(|other| *other != key);
+        self.forget_sub(key);
+    }
+
+    /// Ends a subscription that its connection no longer lists.
+    pub(super) fn forget_sub(&mut self, key: SubKey) {
+        self.set_redelivery(key, None);
+        let Sub { channel, place, .. } = self.subs.remove(key as usize);
+        let readers = &mut self.channels[channel].readers;
+        readers.swap_remove(place as usize);
+        if let Some(&moved) = readers.get(place as usize) {
+            self.subs[moved as usize].place = place;
+        }
+        self.drop_if_unused(channel);
+    }
+}

@@ -1,0 +1,282 @@
+//! The vocabulary between a shard and its store.
+//!
+//! A store does only what must be atomic. It owes each shard this:
+//!
+//! - Every [`Request`] gets one [`Reply`], and a shard's requests are carried out and answered in
+//!   the order in which it sent them.
+//! - No reply or [`Notice`] leaves before everything that it reports is durable.
+//! - Spans of time are measured on the store's own steady clock, so requests carry durations.
+//!
+//! Notices are hints. They may be lost or late, and the shard finds out by asking.
+
+mod append;
+mod clock;
+mod run;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::Serialize;
+
+pub use append::{Append, Entry, Group, Message};
+pub use clock::{Reading, SteadyClock};
+pub use run::{Record, Run, records};
+
+use crate::dedup::Outcome;
+use crate::id::{Generation, SessionId};
+use crate::name::Name;
+use crate::position::{Gap, Position};
+use crate::resume::Proofs;
+use crate::rights::Rights;
+use crate::token::{Grant, TokenError};
+
+/// A connection's claim on a session. A request that carries one has no effect, and is answered
+/// with [`Reply::Ousted`], once the session has been claimed again, revoked or ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hold {
+    /// The session.
+    pub session: SessionId,
+    /// The claim.
+    pub generation: Generation,
+}
+
+/// Why a [`Hold`] no longer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ousted {
+    /// The session has been claimed by another connection.
+    Fenced,
+    /// The session was revoked.
+    Revoked,
+    /// The session has ended, or never was.
+    Unknown,
+}
+
+/// What a shard asks of its store.
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// Spend the token and create the session. Answered with [`Reply::Claimed`].
+    Open {
+        /// The new session and its first claim.
+        hold: Hold,
+        /// Its first resume token.
+        proofs: Proofs,
+        /// The verified token.
+        grant: Grant,
+    },
+    /// Read a session. Answered with [`Reply::Session`].
+    Load(SessionId),
+    /// Take a session over, and spend the token if there is one. Answered with [`Reply::Claimed`].
+    Claim {
+        /// The claim that was read, which must still be the session's.
+        from: Hold,
+        /// The new claim.
+        generation: Generation,
+        /// The resume tokens that are good from now on.
+        proofs: Proofs,
+        /// The highest `attempt` so far.
+        attempt: Option<u64>,
+        /// New rights.
+        grant: Option<Grant>,
+    },
+    /// Spend the token and replace the session's rights. Answered with [`Reply::Claimed`].
+    Refresh(Hold, Grant),
+    /// Retire the previous resume token.
+    Confirm(Hold),
+    /// End the session.
+    End(Hold),
+    /// Say which of these no longer hold. Answered with [`Reply::Checked`].
+    Check(Vec<Hold>),
+    /// End a user's sessions, and refuse their tokens with an `iat` up to this second.
+    Revoke(Name, i64),
+    /// List revocations after this serial number. Answered with [`Reply::Revocations`].
+    Revocations(u64),
+    /// Append messages. Answered with [`Reply::Appended`].
+    Append(Arc<Append>),
+    /// Pass a signal's body to the channel's watchers. The HTTP API's has no hold.
+    Signal(Option<Hold>, Name, Bytes),
+    /// Read messages. Answered with [`Reply::Page`].
+    Read(Read),
+    /// Watch these channels, then read their heads. Answered with [`Reply::Heads`].
+    Heads(Vec<Name>),
+    /// Send no more notices about this channel.
+    Unwatch(Name),
+    /// Move a session's cursor to a position, unless it is there or further on. Answered with
+    /// [`Reply::Cursor`].
+    Ack(Hold, Name, Cursor, Position),
+    /// Put a cursor at a position, unless that is beyond the head. Answered with
+    /// [`Reply::Cursor`] or [`Reply::BeyondHead`].
+    SetCursor(Name, Cursor, Position),
+    /// Describe a channel. Answered with [`Reply::Channel`].
+    Describe(Name),
+}
+
+/// Names a cursor within a channel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Cursor {
+    /// Its owner. The HTTP API's own cursors have none.
+    pub user: Option<Name>,
+    /// The name that the owner gave it.
+    pub name: Name,
+}
+
+/// A read of consecutive messages.
+#[derive(Clone, Debug)]
+pub struct Read {
+    /// The channel.
+    pub channel: Name,
+    /// Where to read.
+    pub start: Start,
+    /// At most this many messages. With 0 the read only finds its place.
+    pub limit: usize,
+    /// No message that would take the page above this many bytes, unless it is the only one.
+    pub bytes: usize,
+    /// Send this shard notices about the channel, from before the read on.
+    pub watch: bool,
+}
+
+/// Where a [`Read`] starts.
+#[derive(Clone, Debug)]
+pub enum Start {
+    /// After this position. If it is not in the log: after the newest message whose id is not
+    /// above its id, or, if it has no id, after the nearest offset.
+    After(Position),
+    /// As `After`, from where this cursor is.
+    Cursor(Cursor),
+    /// With the newest so many messages.
+    Last(u64),
+    /// So that the page ends with the newest message below this offset.
+    Before(u64),
+}
+
+/// What a [`Read`] found.
+#[derive(Clone, Debug)]
+pub struct Page {
+    /// The position that the read was asked to start after.
+    pub asked: Position,
+    /// The messages, and the position that they really follow.
+    pub run: Run,
+    /// The last message that retention removed.
+    pub floor: Position,
+    /// The channel's newest message.
+    pub head: Position,
+}
+
+impl Page {
+    /// The gap that the reader must be told of before these messages.
+    pub fn gap(&self) -> Option<Gap> {
+        Gap::between(self.asked, self.run.before, self.floor)
+    }
+}
+
+/// A store's answer to a [`Request`].
+#[derive(Clone, Debug)]
+pub enum Reply {
+    /// The request was carried out, and has nothing to report.
+    Done,
+    /// The request may or may not have been carried out.
+    Failed,
+    /// The session is not, or is no longer, the asker's.
+    Ousted(Ousted),
+    /// The token could not be spent, and nothing changed.
+    TokenRefused(TokenError),
+    /// A session that can be resumed.
+    Session(Session),
+    /// The session is the asker's.
+    Claimed(Claimed),
+    /// A verdict for each hold, in order.
+    Checked(Vec<Option<Ousted>>),
+    /// Revoked users, each with its serial number, oldest first.
+    Revocations(Vec<(u64, Name)>),
+    /// For each group, why it was left out, if it was; for each entry of the others, its outcome.
+    Appended(Vec<Option<Ousted>>, Vec<Outcome>),
+    /// The messages read.
+    Page(Page),
+    /// The heads, in order.
+    Heads(Vec<Position>),
+    /// Where the cursor now is.
+    Cursor(Position),
+    /// The position is beyond the head, which is at this offset.
+    BeyondHead(u64),
+    /// The channel described.
+    Channel(ChannelInfo),
+}
+
+impl Reply {
+    /// The head that a page shows.
+    pub(crate) fn head(&self) -> Option<Position> {
+        match self {
+            Self::Page(page) => Some(page.head),
+            _ => None,
+        }
+    }
+}
+
+/// What a resume is judged by.
+#[derive(Clone, Debug)]
+pub struct Session {
+    /// Whose it is.
+    pub user: Name,
+    /// The latest claim.
+    pub generation: Generation,
+    /// The resume tokens that are good.
+    pub proofs: Proofs,
+    /// The highest `attempt` so far.
+    pub attempt: Option<u64>,
+    /// How much longer its rights last; zero once they have ended.
+    pub rights_for: Duration,
+}
+
+/// A session as its new holder finds it.
+#[derive(Clone, Debug)]
+pub struct Claimed {
+    /// The highest `seq` used.
+    pub last_seq: u64,
+    /// What it may do.
+    pub rights: Rights,
+    /// For how much longer.
+    pub rights_for: Duration,
+}
+
+/// A channel, as the HTTP API shows it.
+#[derive(Clone, Debug, Serialize)]
+pub struct ChannelInfo {
+    /// The newest message.
+    pub head: Position,
+    /// The offset of the oldest message kept, or of the next one if none is.
+    pub oldest: u64,
+    /// Its cursors.
+    pub cursors: Vec<CursorInfo>,
+}
+
+/// A cursor and where it is.
+#[derive(Clone, Debug, Serialize)]
+pub struct CursorInfo {
+    /// Its owner and name.
+    #[serde(flatten)]
+    pub cursor: Cursor,
+    /// The last offset acknowledged.
+    pub offset: u64,
+}
+
+/// What a store tells a shard unasked.
+#[derive(Clone, Debug)]
+pub enum Notice {
+    /// Messages were appended to a watched channel.
+    Appended(Name, Run),
+    /// A signal's body, for a watched channel.
+    Signal(Name, Bytes),
+    /// This user's claim no longer holds.
+    Ousted(Name, Generation, Ousted),
+    /// Notices may have been lost, or watches forgotten.
+    Doubt,
+}
+
+/// Anything that a store sends to a shard.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// The answer to the oldest request that has none.
+    Reply(Reply),
+    /// A hint.
+    Notice(Notice),
+}

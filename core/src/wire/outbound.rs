@@ -1,0 +1,155 @@
+//! What the gateway says. Each function appends one JSON object to the caller's buffer.
+
+use serde::Serialize;
+
+use super::{Announced, json};
+use crate::dedup::Outcome;
+use crate::position::{Gap, Position};
+use crate::store::{Record, Run};
+
+/// The messages that are rare enough to go through serde.
+#[derive(Debug, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Outbound<'a> {
+    Welcome {
+        session: String,
+        resume: String,
+        resumed: bool,
+        last_seq: u64,
+        expires_in_ms: u64,
+        limits: Announced,
+    },
+    Refreshed {
+        expires_in_ms: u64,
+    },
+    Subscribed {
+        channel: &'a str,
+        position: Position,
+        head: u64,
+    },
+    Unsubscribed {
+        channel: &'a str,
+    },
+    Gap {
+        channel: &'a str,
+        #[serde(flatten)]
+        gap: Gap,
+    },
+    Acked {
+        channel: &'a str,
+        offset: u64,
+    },
+    Heartbeat {
+        seq: u64,
+    },
+    Error(Error<'a>),
+}
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Error<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub op: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel: Option<&'a str>,
+    pub code: u16,
+    pub msg: &'a str,
+}
+
+/// The answer to the publish numbered `seq`.
+pub(crate) fn answer(out: &mut Vec<u8>, seq: u64, outcome: Outcome) {
+    let (code, msg) = match outcome {
+        Outcome::Stored(position) | Outcome::Duplicate(position) => {
+            json::number(out, r#"{"type":"published","seq":"#, seq);
+            place(out, r#","offset":"#, position);
+            if matches!(outcome, Outcome::Duplicate(_)) {
+                out.extend_from_slice(br#","duplicate":true"#);
+            }
+            return out.push(b'}');
+        }
+        Outcome::Repeat => (409, "duplicate sequence".into()),
+        Outcome::Refused(refusal) => (refusal.code(), refusal.to_string()),
+        Outcome::Forgotten => (410, "outcome unknown: this `seq` is too old to look up".into()),
+        Outcome::Skipped(next) => (412, format!("`seq` skips ahead: the next is {next}")),
+    };
+    let error = Error { op: Some("publish"), seq: Some(seq), channel: None, code, msg: &msg };
+    json::value(out, &Outbound::Error(error));
+}
+
+fn place(out: &mut Vec<u8>, before: &str, position: Position) {
+    json::number(out, before, position.offset);
+    if let Some(id) = position.id {
+        json::number(out, r#","id":""#, id.get());
+        out.push(b'"');
+    }
+}
+
+/// Writes the `message`s of one channel.
+pub(crate) struct Messages {
+    /// What they all start with.
+    opening: Vec<u8>,
+}
+
+impl Messages {
+    pub(crate) fn of(channel: &str) -> Self {
+        let mut opening = Vec::with_capacity(32 + channel.len());
+        json::string(&mut opening, r#"{"type":"message","channel":"#, channel);
+        Self { opening }
+    }
+
+    /// Roughly how many bytes a message adds to its record, framing included.
+    pub(crate) fn overhead(&self) -> usize {
+        self.opening.len() + 56
+    }
+
+    pub(crate) fn write(&self, out: &mut Vec<u8>, position: Position, record: &Record<'_>) {
+        out.extend_from_slice(&self.opening);
+        place(out, r#","offset":"#, position);
+        json::number(out, r#","time":"#, record.time.0);
+        close_with(out, record.body);
+    }
+
+    /// Appends `"messages":[…]`.
+    pub(crate) fn write_list(&self, out: &mut Vec<u8>, run: &Run) {
+        out.extend_from_slice(br#""messages":["#);
+        for (index, (position, record)) in run.messages().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            self.write(out, position, &record);
+        }
+        out.push(b']');
+    }
+}
+
+/// `message`, which [`Messages::write`] made, marked as sent before.
+pub(crate) fn redelivered(out: &mut Vec<u8>, message: &[u8]) {
+    out.extend_from_slice(&message[..message.len() - 1]);
+    close_with(out, br#""redelivered":true"#);
+}
+
+pub(crate) fn history(out: &mut Vec<u8>, channel: &str, run: &Run) {
+    json::string(out, r#"{"type":"history","channel":"#, channel);
+    out.push(b',');
+    Messages::of(channel).write_list(out, run);
+    out.push(b'}');
+}
+
+pub(crate) fn signal(out: &mut Vec<u8>, channel: &str, body: &[u8]) {
+    json::string(out, r#"{"type":"signal","channel":"#, channel);
+    close_with(out, body);
+}
+
+/// `seq` is the JSON text that the heartbeat had.
+pub(crate) fn heartbeat_ack(out: &mut Vec<u8>, seq: &str) {
+    out.extend_from_slice(br#"{"type":"heartbeat_ack","seq":"#);
+    out.extend_from_slice(seq.as_bytes());
+    out.push(b'}');
+}
+
+fn close_with(out: &mut Vec<u8>, last_fields: &[u8]) {
+    out.push(b',');
+    out.extend_from_slice(last_fields);
+    out.push(b'}');
+}
