@@ -111,6 +111,21 @@ pub enum Request {
     Describe(Name),
 }
 
+impl Request {
+    /// The claim that must hold for the request to have any effect. An append has one per group.
+    pub fn hold(&self) -> Option<Hold> {
+        match *self {
+            Self::Claim { from: hold, .. }
+            | Self::Refresh(hold, _)
+            | Self::Confirm(hold)
+            | Self::End(hold)
+            | Self::Ack(hold, ..) => Some(hold),
+            Self::Signal(hold, ..) => hold,
+            _ => None,
+        }
+    }
+}
+
 /// Names a cursor within a channel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Cursor {

@@ -13,7 +13,7 @@ use crate::name;
 use crate::refusal::Refusal;
 
 /// The names under which `headers` may carry an idempotency key, in any letter case.
-const KEY_HEADERS: [&str; 2] = ["X-Idempotency-Key", "Idempotency-Key"];
+pub const KEY_HEADERS: [&str; 2] = ["X-Idempotency-Key", "Idempotency-Key"];
 
 /// A message or signal with a valid channel name and `data` that is valid JSON.
 #[derive(Clone, Debug)]

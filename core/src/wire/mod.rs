@@ -7,6 +7,6 @@ pub mod json;
 mod limits;
 pub(crate) mod outbound;
 
-pub use draft::Draft;
+pub use draft::{Draft, KEY_HEADERS};
 pub(crate) use fields::{Field, Fields};
 pub use limits::Announced;

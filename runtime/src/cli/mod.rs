@@ -1,0 +1,104 @@
+//! The command line: its flags, and how they combine with the environment and the file.
+
+mod serve;
+mod token;
+
+use std::env::{self, VarError};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::{Args, Parser, Subcommand};
+use moorline::{Address, Secret, Settings};
+
+const SECRETS: &str = "\
+Secrets:
+  MOORLINE_SECRET signs tokens (at least 32 bytes) and MOORLINE_API_KEY opens the HTTP API. If they \
+are not set, `serve` makes them and keeps them in the data directory, where the other commands find them.";
+
+/// A WebSocket gateway that never loses, doubles or reorders an acknowledged message.
+#[derive(Parser)]
+#[command(name = "moorline", version, after_help = SECRETS)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    gateway: Gateway,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    #[command(after_help = SECRETS)]
+    Serve(serve::Serve),
+    /// Print a connection token, which works once and within 5 minutes
+    Token(token::Token),
+}
+
+/// Which gateway is meant. Flags beat variables, which beat the file.
+#[derive(Args)]
+#[command(next_help_heading = "Gateway (flags beat variables, which beat the file)")]
+struct Gateway {
+    /// A TOML file of settings
+    #[arg(long, global = true, env = "MOORLINE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where messages, sessions and made secrets are kept [default: ./moorline-data]
+    #[arg(long, global = true, env = "MOORLINE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where clients connect [default: 127.0.0.1:7400]
+    #[arg(long, global = true, env = "MOORLINE_LISTEN", value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<Address>,
+    /// Where the HTTP API listens [default: 127.0.0.1:7401]
+    #[arg(long, global = true, env = "MOORLINE_API_LISTEN", value_name = "HOST:PORT", value_parser = address)]
+    api_listen: Option<Address>,
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> Result<()> {
+        let settings = self.gateway.settings()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        match self.command {
+            Command::Serve(serve) => runtime.block_on(serve.run(settings)),
+            Command::Token(token) => token.run(settings),
+        }
+    }
+}
+
+impl Gateway {
+    fn settings(&self) -> Result<Settings> {
+        let mut settings =
+            self.config.as_deref().map(Settings::from_file).transpose()?.unwrap_or_default();
+        settings.listen = self.listen.map_or(settings.listen, |address| address.0);
+        settings.api_listen = self.api_listen.map_or(settings.api_listen, |address| address.0);
+        settings.data_dir = self.data_dir.clone().unwrap_or(settings.data_dir);
+        settings.secret = secret("MOORLINE_SECRET")?;
+        settings.api_key = secret("MOORLINE_API_KEY")?;
+        Ok(settings)
+    }
+}
+
+fn address(text: &str) -> Result<Address, String> {
+    text.to_owned().try_into()
+}
+
+/// Secrets have no flags, since any user of the machine can read a process's arguments.
+fn secret(variable: &str) -> Result<Option<Secret>> {
+    match env::var(variable) {
+        Ok(text) => Ok(Some(text.into())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => bail!("{variable} is not UTF-8"),
+    }
+}
+
+/// Resolves at SIGTERM or Ctrl-C. It listens from the call on, not from the first poll.
+fn interrupted() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

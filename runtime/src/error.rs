@@ -1,0 +1,65 @@
+//! Why a gateway could not start.
+
+use std::io;
+use std::path::PathBuf;
+
+use moorline_core::config::Conflict;
+use moorline_core::token::ShortSecret;
+
+use crate::store;
+
+/// Why a gateway could not start, or its settings could not be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The configuration file is wrong at this line.
+    #[error("{}, line {line}: {msg}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The line, counted from 1.
+        line: usize,
+        /// The key, and what is wrong with it.
+        msg: String,
+    },
+    /// Two settings cannot both hold.
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    /// The token secret is too short.
+    #[error(transparent)]
+    Secret(#[from] ShortSecret),
+    /// The API key could not be sent in a header.
+    #[error("the API key is empty, or has a control character or a space at either end")]
+    ApiKey,
+    /// No token secret was given, and this data directory has none.
+    #[error(
+        "no token secret: set MOORLINE_SECRET, or point --data-dir at the directory in which \
+         `moorline serve` runs (there is none in {})", .0.display()
+    )]
+    NoSecret(PathBuf),
+    /// Another gateway has this data directory.
+    #[error("the data directory {} is locked: another moorline is using it", .0.display())]
+    Locked(PathBuf),
+    /// The store could not open.
+    #[error("cannot open {}", path.display())]
+    Store {
+        /// The database.
+        path: PathBuf,
+        /// Why.
+        source: store::Error,
+    },
+    /// The operating system refused.
+    #[error("cannot {action}")]
+    Io {
+        /// What was tried.
+        action: String,
+        /// Why it failed.
+        source: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        |source| Self::Io { action: action.into(), source }
+    }
+}

@@ -1,0 +1,124 @@
+//! Listens on a port, and deals its connections out to the shards in turn.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::time::Duration;
+
+use futures_util::Stream;
+use socket2::{Domain, Socket, Type};
+use tokio::sync::mpsc;
+
+use crate::Error;
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: i32 = 65_535;
+/// Accepted streams that may wait for one shard. Beyond that they wait in the kernel's backlog.
+const WAITING: usize = 256;
+/// The pause when accepting fails, most likely for want of descriptors.
+const PAUSE: Duration = Duration::from_millis(250);
+/// Unsent bytes that the kernel holds for one socket. Left alone it takes megabytes for a stalled
+/// reader, and then reports no progress until a third of them have gone.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES: u32 = 128 * 1024;
+
+pub(super) struct Port {
+    listener: TcpListener,
+    addr: SocketAddr,
+    shards: Vec<mpsc::Sender<TcpStream>>,
+}
+
+/// One shard's end of a [`Port`].
+pub(super) struct Door {
+    streams: mpsc::Receiver<TcpStream>,
+    addr: SocketAddr,
+}
+
+impl Port {
+    pub(super) fn bind(addr: SocketAddr, shards: usize) -> Result<(Self, Vec<Door>), Error> {
+        let (listener, addr) = listen(addr).map_err(Error::io(format!("listen on {addr}")))?;
+        let door = |_| {
+            let (sender, streams) = mpsc::channel(WAITING);
+            (sender, Door { streams, addr })
+        };
+        let (shards, doors) = (0..shards).map(door).unzip();
+        Ok((Self { listener, addr, shards }, doors))
+    }
+
+    pub(super) fn addr(&self) -> SocketAddr {
+        self.addr
+    }
+
+    pub(super) async fn accept_until(self, stopped: impl Future<Output = ()>) {
+        let listener = tokio::net::TcpListener::from_std(self.listener)
+            .expect("a new runtime can watch a socket");
+        let accepting = async {
+            let mut is_failing = false;
+            for shard in self.shards.iter().cycle() {
+                // Taken off this runtime, so that any shard's can watch it.
+                match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
+                    Ok(stream) => {
+                        is_failing = false;
+                        _ = shard.send(stream).await;
+                    }
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        if !std::mem::replace(&mut is_failing, true) {
+                            tracing::warn!(%error, addr = %self.addr, "cannot accept connections");
+                        }
+                        tokio::time::sleep(PAUSE).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            () = accepting => {}
+            () = stopped => {}
+        }
+    }
+}
+
+/// Accepted sockets inherit the listener's options, which saves system calls on each.
+fn listen(addr: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = Socket::new(Domain::for_address(addr), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.set_tcp_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
+    socket.bind(&addr.into())?;
+    socket.listen(BACKLOG)?;
+    let listener = TcpListener::from(socket);
+    listener.local_addr().map(|addr| (listener, addr))
+}
+
+impl Door {
+    /// Never ends: a shard stops by being told to.
+    async fn next(&mut self) -> tokio::net::TcpStream {
+        while let Some(stream) = self.streams.recv().await {
+            match tokio::net::TcpStream::from_std(stream) {
+                Ok(stream) => return stream,
+                Err(error) => tracing::warn!(%error, "cannot watch a new connection"),
+            }
+        }
+        std::future::pending().await
+    }
+
+    pub(super) fn into_stream(self) -> impl Stream<Item = tokio::net::TcpStream> {
+        futures_util::stream::unfold(self, async |mut door| Some((door.next().await, door)))
+    }
+}
+
+impl axum::serve::Listener for Door {
+    type Io = tokio::net::TcpStream;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        let stream = self.next().await;
+        let peer = stream.peer_addr().unwrap_or(self.addr);
+        (stream, peer)
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.addr)
+    }
+}

@@ -1,0 +1,54 @@
+//! `/metrics`: the shards' figures, added up, for Prometheus.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use crate::shard::{Handle, Status};
+
+/// A metric's name, its help, and its value on one shard.
+type Metric<T> = (&'static str, &'static str, fn(&Status) -> T);
+
+const COUNTERS: &[Metric<u64>] = &[
+    ("connections_accepted", "Connections accepted", |s| s.counters.accepted),
+    ("sessions_opened", "Sessions opened", |s| s.counters.opened),
+    ("sessions_resumed", "Sessions resumed", |s| s.counters.resumed),
+    ("publishes_stored", "Publishes stored", |s| s.counters.stored),
+    ("publishes_duplicate", "Publishes known as repeats", |s| s.counters.duplicates),
+    ("publishes_refused", "Publishes refused", |s| s.counters.refused),
+    ("deliveries", "Messages sent to subscribers", |s| s.counters.delivered),
+    ("redeliveries", "Messages sent again for want of an ack", |s| s.counters.redelivered),
+    ("signals", "Signals sent to subscribers", |s| s.counters.signals),
+    ("gaps", "Gaps sent to subscribers", |s| s.counters.gaps),
+    ("heartbeats", "Heartbeats sent", |s| s.counters.heartbeats),
+    ("catch_up_reads", "Reads of the store for subscribers", |s| s.counters.fetches),
+    ("store_failures", "Requests that the store failed", |s| s.counters.store_failures),
+];
+
+const GAUGES: &[Metric<usize>] = &[
+    ("connections", "Connections on the client port", |s| s.inventory.connections),
+    ("subscriptions", "Subscriptions", |s| s.inventory.subscriptions),
+    ("input_bytes", "Input received and not yet served", |s| s.inventory.input_bytes),
+    ("output_bytes", "Output waiting to be written", |s| s.inventory.output_bytes),
+    ("cache_bytes", "Messages cached", |s| s.inventory.cache_bytes),
+];
+
+pub(super) async fn scrape(shards: &[Handle]) -> impl IntoResponse + use<> {
+    let mut all = Vec::new();
+    for shard in shards {
+        all.extend(shard.status().await);
+    }
+    let mut registry = Registry::with_prefix("moorline");
+    for &(name, help, value) in COUNTERS {
+        registry.register(name, help, ConstCounter::new(all.iter().map(value).sum::<u64>()));
+    }
+    for &(name, help, value) in GAUGES {
+        registry.register(name, help, ConstGauge::new(all.iter().map(value).sum::<usize>() as i64));
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .expect("a String takes any write");
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

@@ -1,0 +1,163 @@
+//! What a gateway is started with, and the TOML file that can say it.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use moorline_core::config::{Buffers, Config, Limits, Origin, Retention, Timeouts, Tokens};
+use moorline_core::rules::Rules;
+use serde::Deserialize;
+use toml::de::DeTable;
+
+use crate::{Error, Secret};
+
+/// The data directory, unless another is named.
+const DEFAULT_DATA_DIR: &str = "./moorline-data";
+
+/// What [`Server::start`](crate::Server::start) needs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Where clients connect. With port 0 the system picks one.
+    pub listen: SocketAddr,
+    /// Where the HTTP API listens.
+    pub api_listen: SocketAddr,
+    /// Where everything durable is kept.
+    pub data_dir: PathBuf,
+    /// The number of shards. The default is one per core.
+    pub threads: usize,
+    /// Signs tokens. If there is none, one is made and kept in the data directory.
+    pub secret: Option<Secret>,
+    /// Opens the HTTP API. If there is none, one is made and kept in the data directory.
+    pub api_key: Option<Secret>,
+    /// Limits, timeouts, retention and channel rules.
+    pub config: Config,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::new(DEFAULT_DATA_DIR)
+    }
+}
+
+impl Settings {
+    /// The defaults, with this data directory.
+    pub fn new(data_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7400).into(),
+            api_listen: (Ipv4Addr::LOCALHOST, 7401).into(),
+            data_dir: data_dir.into(),
+            threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+            secret: None,
+            api_key: None,
+            config: Config::default(),
+        }
+    }
+
+    /// The defaults, with what the TOML file at `path` says over them.
+    pub fn from_file(path: &Path) -> Result<Self, Error> {
+        let text =
+            std::fs::read_to_string(path).map_err(Error::io(format!("read {}", path.display())))?;
+        let at = |offset: usize, msg| {
+            let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+            Error::File { path: path.into(), line, msg }
+        };
+        let file = File::parse(&text).map_err(|(offset, msg)| at(offset, msg))?;
+        let File {
+            allowed_origins, limits, timeouts, tokens, retention, buffers, channels, ..
+        } = file;
+        let config =
+            Config { allowed_origins, limits, timeouts, tokens, retention, buffers, channels };
+        config.check().map_err(|conflict| {
+            at(
+                conflict.keys.iter().find_map(|key| locate(&text, key)).unwrap_or(0),
+                conflict.to_string(),
+            )
+        })?;
+
+        let defaults = Self::default();
+        let beside_file = |dir| path.parent().unwrap_or(Path::new("")).join(dir);
+        Ok(Self {
+            listen: file.listen.map_or(defaults.listen, |address| address.0),
+            api_listen: file.api_listen.map_or(defaults.api_listen, |address| address.0),
+            threads: file.threads.map_or(defaults.threads, |threads| threads.0),
+            data_dir: file.data_dir.map_or(defaults.data_dir.clone(), beside_file),
+            config,
+            ..defaults
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    listen: Option<Address>,
+    api_listen: Option<Address>,
+    data_dir: Option<PathBuf>,
+    threads: Option<Threads>,
+    allowed_origins: Option<Vec<Origin>>,
+    limits: Limits,
+    timeouts: Timeouts,
+    tokens: Tokens,
+    retention: Retention,
+    buffers: Buffers,
+    channels: Rules,
+}
+
+impl File {
+    /// An error is an offset and a message. It names the key, and does not quote the line, where a
+    /// secret may have been put by mistake.
+    fn parse(text: &str) -> Result<Self, (usize, String)> {
+        let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+        let document = toml::Deserializer::parse(text).map_err(|error| {
+            let line = text[..offset(&error)].rfind('\n').map_or(text, |end| &text[end + 1..]);
+            let key = line.split(['=', '\n', ' ', ':']).find(|word| !word.is_empty());
+            (offset(&error), format!("`{}`: {}", key.unwrap_or_default().trim(), error.message()))
+        })?;
+        serde_path_to_error::deserialize(document).map_err(|error| {
+            (offset(error.inner()), format!("`{}`: {}", error.path(), error.inner().message()))
+        })
+    }
+}
+
+/// The offset of `table.key`, if the file sets it.
+fn locate(text: &str, key: &str) -> Option<usize> {
+    let (table, key) = key.split_once('.')?;
+    Some(DeTable::parse(text).ok()?.get_ref().get(table)?.get_ref().get(key)?.span().start)
+}
+
+/// A host and a port, as a flag or the file gives them.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(pub SocketAddr);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let found = text.trim().to_socket_addrs().map_err(|cause| cause.to_string());
+        // `localhost` has an address of each kind, and more clients try the IPv4 one.
+        let first =
+            found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6).ok_or("no address".into()));
+        first
+            .map(Self)
+            .map_err(|cause| format!("{cause}; write a host and port such as 127.0.0.1:7400"))
+    }
+}
+
+/// A number of shards, as a flag or the file gives it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "usize")]
+pub struct Threads(pub usize);
+
+impl TryFrom<usize> for Threads {
+    type Error = &'static str;
+
+    fn try_from(count: usize) -> Result<Self, Self::Error> {
+        if (1..=1024).contains(&count) {
+            Ok(Self(count))
+        } else {
+            Err("threads must be from 1 to 1024")
+        }
+    }
+}

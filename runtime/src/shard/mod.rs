@@ -1,0 +1,248 @@
+//! Drives one [`Gateway`] from one task: moves bytes, reads clocks and sleeps.
+//!
+//! A shard is generic over its listener and streams, and takes its store and wall clock as
+//! functions, so a simulated network can run it unchanged.
+
+mod sockets;
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::Stream;
+use moorline_core::api::{Call, Response};
+use moorline_core::config::Config;
+use moorline_core::gateway::{Action, Counters, Gateway, Inventory, Stage, Transition};
+use moorline_core::store::{Event, Request};
+use moorline_core::time::{Instant, Now, WallTime};
+use moorline_core::token::Key;
+use slab::Slab;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Sleep;
+
+use sockets::Sockets;
+
+/// Work per turn is bounded, so that accepting, reading and writing cannot starve one another.
+const ACCEPTS_PER_TURN: usize = 128;
+const READS_PER_TURN: usize = 512;
+const WRITES_PER_TURN: usize = 1024;
+
+enum Input {
+    Store(Vec<Event>),
+    Call(Call, oneshot::Sender<Response>),
+    Status(oneshot::Sender<Status>),
+    Ready(oneshot::Sender<bool>),
+    Stop,
+}
+
+/// What a shard has done and what it holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    /// Totals since it started.
+    pub counters: Counters,
+    /// What it holds now.
+    pub inventory: Inventory,
+}
+
+/// Reaches a shard from any thread. Once the shard has ended, sending to it does nothing.
+#[derive(Clone, Debug)]
+pub struct Handle(mpsc::UnboundedSender<Input>);
+
+impl Handle {
+    /// Passes on what the store said.
+    pub fn deliver(&self, events: Vec<Event>) {
+        _ = self.0.send(Input::Store(events));
+    }
+
+    /// Serves a request of the HTTP API.
+    pub async fn call(&self, call: Call) -> Response {
+        let stopped = || Response::error(503, "outcome unknown: the gateway is stopping");
+        self.ask(|answer| Input::Call(call, answer)).await.unwrap_or_else(stopped)
+    }
+
+    /// The shard's figures, unless it has ended.
+    pub async fn status(&self) -> Option<Status> {
+        self.ask(Input::Status).await
+    }
+
+    /// Whether it can serve new connections.
+    pub async fn is_ready(&self) -> bool {
+        self.ask(Input::Ready).await.unwrap_or(false)
+    }
+
+    /// Has it close its connections with 1012. [`Shard::run`] ends when all is settled.
+    pub fn stop(&self) {
+        _ = self.0.send(Input::Stop);
+    }
+
+    async fn ask<T>(&self, input: impl FnOnce(oneshot::Sender<T>) -> Input) -> Option<T> {
+        let (answer, answered) = oneshot::channel();
+        self.0.send(input(answer)).ok()?;
+        answered.await.ok()
+    }
+}
+
+/// A shard that is not running yet.
+#[derive(Debug)]
+pub struct Shard {
+    config: Arc<Config>,
+    key: Key,
+    seed: [u8; 32],
+    inputs: mpsc::UnboundedReceiver<Input>,
+}
+
+impl Shard {
+    /// A shard and its handle. The arguments are [`Gateway::new`]'s.
+    pub fn new(config: Arc<Config>, key: Key, seed: [u8; 32]) -> (Self, Handle) {
+        let (handle, inputs) = mpsc::unbounded_channel();
+        (Self { config, key, seed, inputs }, Handle(handle))
+    }
+
+    /// Serves the streams that `listener` yields until [`Handle::stop`]. Requests go to `store`,
+    /// whose answers must come back through [`Handle::deliver`].
+    pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
+        self,
+        listener: impl Stream<Item = S>,
+        store: impl FnMut(Vec<Request>),
+        wall_clock: impl Fn() -> WallTime,
+    ) {
+        let origin = tokio::time::Instant::now();
+        let clock = || Now { mono: Instant::ORIGIN + origin.elapsed(), wall: wall_clock() };
+        let mut driver = Driver {
+            gateway: Gateway::new(self.config, self.key, self.seed, clock()),
+            sockets: Sockets::default(),
+            calls: Slab::new(),
+            inputs: self.inputs,
+            stopping: false,
+            store,
+        };
+        let (mut listener, mut sleep) = (pin!(listener), pin!(tokio::time::sleep_until(origin)));
+        // The turns are bounded here, and tokio's own budget would cut one short after 128 sockets.
+        tokio::task::unconstrained(async {
+            loop {
+                poll_fn(|cx| {
+                    let now = clock();
+                    let is_busy = driver.turn(cx, now, listener.as_mut());
+                    let deadline = driver.gateway.next_deadline();
+                    if is_busy || deadline <= now.mono || driver.is_done() {
+                        return Poll::Ready(());
+                    }
+                    sleep_until(sleep.as_mut(), origin + (deadline - Instant::ORIGIN), cx)
+                })
+                .await;
+                if driver.is_done() {
+                    return;
+                }
+                // Unlike waking itself, this lets the runtime look at the sockets first.
+                tokio::task::yield_now().await;
+            }
+        })
+        .await;
+    }
+}
+
+/// A timer that is early costs one idle turn, which is less than moving it at every turn.
+fn sleep_until(
+    mut sleep: Pin<&mut Sleep>,
+    at: tokio::time::Instant,
+    cx: &mut Context<'_>,
+) -> Poll<()> {
+    if at < sleep.deadline() || sleep.is_elapsed() {
+        sleep.as_mut().reset(at);
+    }
+    sleep.poll(cx)
+}
+
+struct Driver<S, F> {
+    gateway: Gateway,
+    sockets: Sockets<S>,
+    calls: Slab<oneshot::Sender<Response>>,
+    inputs: mpsc::UnboundedReceiver<Input>,
+    stopping: bool,
+    store: F,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
+    /// Feeds the gateway all that is ready, then does what it asks. Says whether work is left.
+    fn turn(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Now,
+        mut listener: Pin<&mut impl Stream<Item = S>>,
+    ) -> bool {
+        while let Poll::Ready(Some(input)) = self.inputs.poll_recv(cx) {
+            self.take(now, input);
+        }
+        let mut accepted = 0;
+        while accepted < ACCEPTS_PER_TURN && !self.stopping {
+            let Poll::Ready(Some(stream)) = listener.as_mut().poll_next(cx) else { break };
+            self.sockets.insert(self.gateway.handle_accept(now), stream);
+            accepted += 1;
+        }
+        self.sockets.serve_ready(cx, &mut self.gateway, now, READS_PER_TURN);
+        self.gateway.handle_timeout(now);
+
+        // The store gets its work first, so that it syncs while we write.
+        self.send_requests();
+        for _ in 0..WRITES_PER_TURN {
+            let Some(transmit) = self.gateway.poll_transmit() else { break };
+            let conn = transmit.conn;
+            match self.sockets.write(conn, transmit.bytes) {
+                Ok(count) => self.gateway.handle_written(now, conn, count),
+                Err(_) => self.gateway.handle_hangup(now, conn),
+            }
+        }
+        self.send_requests();
+        while let Some(action) = self.gateway.poll_action() {
+            self.act(action);
+        }
+        accepted == ACCEPTS_PER_TURN || self.sockets.has_ready()
+    }
+
+    fn take(&mut self, now: Now, input: Input) {
+        match input {
+            Input::Store(events) => {
+                events.into_iter().for_each(|event| self.gateway.handle_store(now, event));
+            }
+            Input::Call(call, answer) => {
+                self.gateway.handle_call(now, self.calls.insert(answer), call)
+            }
+            Input::Status(answer) => {
+                let (counters, inventory) = (self.gateway.counters(), self.gateway.inventory());
+                _ = answer.send(Status { counters, inventory });
+            }
+            Input::Ready(answer) => _ = answer.send(self.gateway.is_ready()),
+            Input::Stop => {
+                self.stopping = true;
+                self.gateway.handle_shutdown(now);
+            }
+        }
+    }
+
+    fn send_requests(&mut self) {
+        let requests: Vec<_> = std::iter::from_fn(|| self.gateway.poll_request()).collect();
+        if !requests.is_empty() {
+            (self.store)(requests);
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        match action {
+            Action::Transition(Transition { conn, from, to, cause, spent, code }) => {
+                tracing::debug!(%conn, ?from, ?to, ?cause, ?spent, code, "transition");
+                if to == Stage::Closed {
+                    self.sockets.remove(conn);
+                }
+            }
+            Action::Read(conn) => self.sockets.mark_ready(conn),
+            Action::Finish(conn) => self.sockets.finish(conn),
+            Action::Answer(call, response) => _ = self.calls.remove(call).send(response),
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.stopping && self.gateway.is_settled()
+    }
+}

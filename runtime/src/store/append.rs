@@ -1,0 +1,103 @@
+//! Appending: each entry's `seq` and marks are checked and its message written, all in one commit.
+
+use moorline_core::dedup::Outcome;
+use moorline_core::refusal::Refusal;
+use moorline_core::store::{Append, Group, Hold, Message, Record, Reply};
+
+use super::log::LogKey;
+use super::{Result, Store};
+
+/// What stays the same from one entry of a batch to the next.
+struct Batch<'a> {
+    outcomes: Vec<Outcome>,
+    is_full: bool,
+    last_channel: Option<(&'a str, LogKey)>,
+}
+
+impl Store {
+    pub(super) fn append(&mut self, append: &Append) -> Result<Reply> {
+        let outcomes = Vec::with_capacity(append.count());
+        let mut batch = Batch { outcomes, is_full: self.is_full()?, last_channel: None };
+        let mut verdicts = Vec::new();
+        for group in append.groups() {
+            let ousted = group.hold.map(|hold| self.admit_publisher(hold)).transpose()?.flatten();
+            verdicts.push(ousted);
+            match group.hold {
+                _ if ousted.is_some() => {}
+                Some(hold) => self.append_numbered(hold, group, &mut batch)?,
+                None => {
+                    for entry in group.entries() {
+                        let outcome = self.store_message(entry.message, &mut batch)?;
+                        batch.outcomes.push(outcome);
+                    }
+                }
+            }
+        }
+        Ok(Reply::Appended(verdicts, batch.outcomes))
+    }
+
+    fn append_numbered<'a>(
+        &mut self,
+        hold: Hold,
+        group: Group<'a>,
+        batch: &mut Batch<'a>,
+    ) -> Result<()> {
+        let mut window = self.take_window(hold.session);
+        let (first, mut refused) = (window.last(), false);
+        for entry in group.entries() {
+            if let Some(known) = window.recall(entry.seq) {
+                batch.outcomes.push(known);
+                continue;
+            }
+            let outcome = self.store_message(entry.message, batch)?;
+            if let Outcome::Refused(refusal) = outcome {
+                window.refuse(refusal, self.config.limits.refusals);
+                refused = true;
+            } else {
+                window.advance(entry.seq);
+            }
+            batch.outcomes.push(outcome);
+        }
+        let advanced = window.last() > first;
+        self.put_window(hold.session, window, advanced, refused)
+    }
+
+    fn store_message<'a>(
+        &mut self,
+        message: Result<Message<'a>, Refusal>,
+        batch: &mut Batch<'a>,
+    ) -> Result<Outcome> {
+        let Message { channel, body, marks } = match message {
+            Ok(message) => message,
+            Err(refusal) => return Ok(Outcome::Refused(refusal)),
+        };
+        for (index, mark) in marks.iter().enumerate() {
+            if let Some(outcome) = self.recall_mark(mark)? {
+                // A new key on repeated content must find the same message after that window.
+                if let Outcome::Duplicate(position) = outcome {
+                    self.leave_marks(&marks[..index], position);
+                }
+                return Ok(outcome);
+            }
+        }
+        if batch.is_full {
+            return Ok(Outcome::Refused(Refusal::StorageFull));
+        }
+        let key = match batch.last_channel {
+            Some((last, key)) if last == channel => key,
+            _ => batch.last_channel.insert((channel, self.log(channel)?)).1,
+        };
+        let (time, stamp) = (self.time.wall, self.time.steady);
+        let position =
+            self.logs.append(key, &Record { id: self.ids.next(time), time, stamp, body });
+        self.leave_marks(marks, position);
+        Ok(Outcome::Stored(position))
+    }
+
+    fn is_full(&self) -> Result<bool> {
+        let Some(budget) = self.config.limits.storage_size else { return Ok(false) };
+        let pages =
+            self.db.number("PRAGMA page_count")? - self.db.number("PRAGMA freelist_count")?;
+        Ok(pages * self.db.number("PRAGMA page_size")? >= budget as i64)
+    }
+}

@@ -1,0 +1,64 @@
+//! Cursors. They live as long as their channel's row.
+
+use moorline_core::name::Name;
+use moorline_core::position::Position;
+use moorline_core::store::{ChannelInfo, Cursor, CursorInfo, Reply};
+
+use super::{Result, Store, db};
+
+impl Store {
+    pub(super) fn cursor(&self, channel: &str, cursor: &Cursor) -> Result<Position> {
+        let sql = "SELECT at, at_id FROM cursors WHERE channel = ? AND user = ? AND name = ?";
+        let key = (channel, cursor.user.as_deref().unwrap_or_default(), &*cursor.name);
+        Ok(self.db.one(sql, key, |row| db::position(row, 0))?.unwrap_or(Position::START))
+    }
+
+    pub(super) fn ack(&mut self, channel: &str, cursor: &Cursor, to: Position) -> Result<Reply> {
+        let at = self.cursor(channel, cursor)?;
+        // Beyond the head, only an id could later show that the position is from a lost log.
+        if to.is_after(at) && (to.id.is_some() || to.offset <= self.head(channel)?.offset) {
+            return self.write_cursor(channel, cursor, to);
+        }
+        Ok(Reply::Cursor(at))
+    }
+
+    pub(super) fn set_cursor(
+        &mut self,
+        channel: &str,
+        cursor: &Cursor,
+        to: Position,
+    ) -> Result<Reply> {
+        match self.head(channel)?.offset {
+            head if to.offset > head => Ok(Reply::BeyondHead(head)),
+            _ => self.write_cursor(channel, cursor, to),
+        }
+    }
+
+    fn write_cursor(&mut self, channel: &str, cursor: &Cursor, to: Position) -> Result<Reply> {
+        let key = self.log(channel)?;
+        let log = &mut self.logs.all[key];
+        if log.summary.head == Position::START {
+            log.summary.touched = self.time.steady;
+            log.write(&self.db)?;
+        }
+        let (offset, id) = db::columns(to);
+        let row = (channel, cursor.user.as_deref().unwrap_or_default(), &*cursor.name, offset, id);
+        self.db.run("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", row)?;
+        Ok(Reply::Cursor(to))
+    }
+
+    pub(super) fn describe(&mut self, channel: &str) -> Result<ChannelInfo> {
+        let key = self.log(channel)?;
+        self.trim(key)?;
+        let sql = "SELECT user, name, at FROM cursors WHERE channel = ? ORDER BY user, name";
+        let cursors = self.db.all(sql, [channel], |row| {
+            let user = Some(row.get::<_, Name>(0)?).filter(|user| !user.is_empty());
+            Ok(CursorInfo {
+                cursor: Cursor { user, name: row.get(1)? },
+                offset: db::unsigned(row, 2)?,
+            })
+        })?;
+        let summary = self.logs.all[key].summary;
+        Ok(ChannelInfo { head: summary.head, oldest: summary.floor.offset + 1, cursors })
+    }
+}

@@ -1,0 +1,100 @@
+//! The database itself: its settings, its format version, and short ways to run cached statements.
+//!
+//! SQLite's integers are signed. Unsigned values cross with `as`, which keeps every bit, so no
+//! number that a peer chose can fail a commit.
+
+use moorline_core::id::MessageId;
+use moorline_core::position::Position;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+
+use super::{Error, Result};
+
+/// The version of `schema.sql` and of every blob in it.
+pub const FORMAT: i64 = 1;
+/// "Moor", which tells our databases from others.
+const APPLICATION: i64 = 0x4d6f_6f72;
+
+#[derive(Debug)]
+pub(super) struct Db(pub Connection);
+
+impl Db {
+    /// Checks the format before anything is written, and creates the tables if there are none.
+    pub(super) fn prepare(connection: Connection) -> Result<Self> {
+        use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+
+        // Even closing would write to a database that we refuse.
+        connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        let db = Self(connection);
+        let is_new = db.number("SELECT count(*) FROM sqlite_schema")? == 0;
+        if !is_new && db.number("PRAGMA application_id")? != APPLICATION {
+            return Err(Error::Foreign);
+        }
+        match db.number("PRAGMA user_version")? {
+            found if found > FORMAT => return Err(Error::NewerFormat(found)),
+            _ => db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?,
+        };
+        if is_new {
+            db.0.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+        }
+        // FULL syncs the log at every commit. It is checkpointed at 16 MB.
+        db.0.execute_batch(
+            "PRAGMA journal_mode = WAL;
+             PRAGMA synchronous = FULL;
+             PRAGMA fullfsync = ON;
+             PRAGMA wal_autocheckpoint = 4000;
+             PRAGMA journal_size_limit = 33554432;
+             PRAGMA temp_store = MEMORY;",
+        )?;
+        if is_new {
+            let schema = include_str!("schema.sql");
+            db.0.execute_batch(&format!(
+                "BEGIN; {schema}
+                 PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT"
+            ))?;
+        }
+        Ok(db)
+    }
+
+    /// Runs a statement, and gives the number of rows that it changed.
+    pub(super) fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(params)?)
+    }
+
+    pub(super) fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        Ok(statement.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub(super) fn number(&self, sql: &str) -> Result<i64> {
+        Ok(self.one(sql, (), |row| row.get(0))?.unwrap_or(0))
+    }
+}
+
+pub(super) fn unsigned(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
+    row.get(column).map(|number: i64| number as u64)
+}
+
+/// The position in this column and the next.
+pub(super) fn position(row: &Row<'_>, column: usize) -> rusqlite::Result<Position> {
+    Ok(Position { offset: unsigned(row, column)?, id: MessageId::new(unsigned(row, column + 1)?) })
+}
+
+/// The two columns of a position.
+pub(super) fn columns(position: Position) -> (i64, i64) {
+    (position.offset as i64, position.id.map_or(0, MessageId::get) as i64)
+}

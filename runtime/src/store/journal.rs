@@ -1,0 +1,207 @@
+//! The journal: one row per commit for changes that would otherwise dirty a page each.
+//!
+//! A *fold* lists what is in memory, writes it to its tables over the next commits, and then
+//! deletes the rows that were there when it began. Replaying a change that has already reached its
+//! table does nothing, so a crash during a fold is harmless.
+
+use std::mem;
+
+use bytes::{Buf, BufMut};
+use moorline_core::id::{MessageId, SessionId};
+use moorline_core::name::Name;
+use moorline_core::position::Position;
+
+use super::marks::{Left, MarkId};
+use super::{Error, Result, Store, db};
+
+/// A fold begins when the journal holds this much, which bounds both memory and the next start.
+const FOLD_BYTES: usize = 16 * 1024 * 1024;
+/// Or when its oldest row is this many milliseconds old.
+const FOLD_AGE: u64 = 2000;
+/// The least that one commit folds: about a millisecond's work.
+const FOLD_STEP: usize = 128;
+
+/// One change. Its encoding is a tag and then its fields, numbers little-endian.
+pub(super) enum Change<'a> {
+    /// Packed messages of a channel, and the position that they follow.
+    Run(&'a str, Position, &'a [u8]),
+    /// A session's highest `seq`.
+    Seq(SessionId, u64),
+    Mark(MarkId, Left),
+}
+
+/// Something in memory that a fold must write. Sorted, these follow their tables' order.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Item {
+    Log(Name),
+    Session(SessionId),
+    Mark(MarkId),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Journal {
+    /// The row of the transaction in hand, and the number of changes in it.
+    row: Vec<u8>,
+    changes: usize,
+    /// The rows that no fold has taken on.
+    open: Option<Rows>,
+    fold: Option<(Rows, std::vec::IntoIter<Item>)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Rows {
+    /// No change in them is older.
+    since: u64,
+    bytes: usize,
+    last: i64,
+}
+
+impl Journal {
+    pub(super) fn add(&mut self, change: &Change<'_>) {
+        change.write(&mut self.row);
+        self.changes += 1;
+    }
+
+    pub(super) fn is_folding(&self) -> bool {
+        self.fold.is_some()
+    }
+
+    /// Whether it may hold a change made at `stamp`.
+    pub(super) fn reaches_back_to(&self, stamp: u64) -> bool {
+        let oldest = self.fold.as_ref().map(|&(rows, _)| rows).or(self.open);
+        oldest.is_some_and(|rows| rows.since <= stamp)
+    }
+
+    fn note_row(&mut self, id: i64, bytes: usize, stamp: u64) {
+        let rows = self.open.get_or_insert(Rows { since: stamp, bytes: 0, last: id });
+        (rows.bytes, rows.last) = (rows.bytes + bytes, id);
+    }
+}
+
+impl Store {
+    /// Writes this transaction's row, and takes a step of the fold.
+    pub(super) fn write_journal(&mut self) -> Result<()> {
+        let row = mem::take(&mut self.journal.row);
+        if !row.is_empty() {
+            self.db.run("INSERT INTO journal (changes) VALUES (?)", [&row])?;
+            self.journal.note_row(self.db.0.last_insert_rowid(), row.len(), self.time.steady);
+        }
+        let is_due =
+            |rows: &mut Rows| rows.bytes >= FOLD_BYTES || self.time.steady - rows.since >= FOLD_AGE;
+        if !self.journal.is_folding()
+            && let Some(rows) = self.journal.open.take_if(is_due)
+        {
+            let logs = self.logs.all.iter().map(|(_, log)| Item::Log(log.name.clone()));
+            let sessions = self.sessions.keys().copied().map(Item::Session);
+            let marks = self.marks.keys().copied().map(Item::Mark);
+            let mut items: Vec<_> = logs.chain(sessions).chain(marks).collect();
+            items.sort_unstable();
+            self.journal.fold = Some((rows, items.into_iter()));
+        }
+        // Twice what came in, so that the fold gains on any load.
+        let step = FOLD_STEP.max(2 * mem::take(&mut self.journal.changes));
+        self.fold(step)
+    }
+
+    fn fold(&mut self, step: usize) -> Result<()> {
+        let Some((rows, mut items)) = self.journal.fold.take() else { return Ok(()) };
+        for item in items.by_ref().take(step) {
+            match item {
+                Item::Log(name) => self.fold_log(&name)?,
+                Item::Session(session) => self.fold_session(session)?,
+                Item::Mark(mark) => self.fold_mark(mark)?,
+            }
+        }
+        if items.len() > 0 {
+            self.journal.fold = Some((rows, items));
+            return Ok(());
+        }
+        if self.journal.open.is_none() {
+            self.marks.shrink_to_fit();
+        }
+        self.db.run("DELETE FROM journal WHERE id <= ?", [rows.last]).map(drop)
+    }
+
+    /// Rebuilds what is kept in memory from the database.
+    pub(super) fn replay_journal(&mut self) -> Result<()> {
+        self.logs.clear();
+        self.sessions.clear();
+        self.marks.clear();
+        self.journal = Journal::default();
+        let sql = "SELECT id, changes FROM journal ORDER BY id";
+        for (id, row) in self.db.all(sql, (), |row| Ok((row.get(0)?, row.get::<_, Vec<u8>>(1)?)))? {
+            self.journal.note_row(id, row.len(), 0);
+            let mut rest = &row[..];
+            while !rest.is_empty() {
+                match Change::take(&mut rest).ok_or(Error::Damaged("a row of the journal"))? {
+                    Change::Run(channel, before, packed) => {
+                        let key = self.log(channel)?;
+                        self.logs.all[key].restore(before, packed);
+                    }
+                    Change::Seq(session, seq) => self.restore_seq(session, seq)?,
+                    Change::Mark(id, left) => _ = self.marks.insert(id, left),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Change<'a> {
+    fn write(&self, out: &mut Vec<u8>) {
+        let put_position = |out: &mut Vec<u8>, position| {
+            let (offset, id) = db::columns(position);
+            out.put_i64_le(offset);
+            out.put_i64_le(id);
+        };
+        match *self {
+            Self::Run(channel, before, packed) => {
+                out.put_u8(1);
+                out.put_u8(channel.len() as u8);
+                out.put_slice(channel.as_bytes());
+                put_position(out, before);
+                out.put_u32_le(packed.len() as u32);
+                out.put_slice(packed);
+            }
+            Self::Seq(session, seq) => {
+                out.put_u8(2);
+                out.put_slice(&session.0);
+                out.put_u64_le(seq);
+            }
+            Self::Mark(id, left) => {
+                out.put_u8(3);
+                out.put_slice(&id);
+                out.put_slice(&left.fingerprint);
+                put_position(out, left.position);
+                out.put_i64_le(left.expires);
+            }
+        }
+    }
+
+    fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        fn array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+            bytes.split_off(..N)?.try_into().ok()
+        }
+        let position = |bytes: &mut &[u8]| {
+            let offset = bytes.try_get_u64_le().ok()?;
+            Some(Position { offset, id: MessageId::new(bytes.try_get_u64_le().ok()?) })
+        };
+        Some(match bytes.try_get_u8().ok()? {
+            1 => {
+                let length = bytes.try_get_u8().ok()?;
+                let channel = str::from_utf8(bytes.split_off(..usize::from(length))?).ok()?;
+                let (before, length) = (position(bytes)?, bytes.try_get_u32_le().ok()?);
+                Self::Run(channel, before, bytes.split_off(..length as usize)?)
+            }
+            2 => Self::Seq(SessionId(array(bytes)?), bytes.try_get_u64_le().ok()?),
+            3 => {
+                let (id, fingerprint, position) = (array(bytes)?, array(bytes)?, position(bytes)?);
+                Self::Mark(
+                    id,
+                    Left { fingerprint, position, expires: bytes.try_get_i64_le().ok()? },
+                )
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,264 @@
+//! The embedded store: `moorline_core::store`'s vocabulary on SQLite.
+//!
+//! [`Store::execute`] carries out any number of requests in one transaction and returns only once
+//! it is synced. It blocks and reads no clock, so a server runs it on a thread of its own and a
+//! simulator calls it directly.
+//!
+//! A commit that touches many channels, sessions or keys would dirty a page for each. Such changes
+//! go into one journal row instead and stay in memory, from where they are folded into their
+//! tables later, merged and sorted.
+
+mod append;
+mod cursors;
+mod db;
+mod expiry;
+mod journal;
+mod log;
+mod marks;
+mod read;
+mod sessions;
+mod tokens;
+mod watchers;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use moorline_core::config::Config;
+use moorline_core::hash;
+use moorline_core::id::Snowflakes;
+use moorline_core::store::{Event, Notice, Reading, Reply, Request, SteadyClock};
+use moorline_core::time::{Instant, Now, WallTime, millis};
+use rusqlite::Connection;
+
+pub use db::FORMAT;
+pub use rusqlite;
+
+/// Numbers the shards of one store, from 0.
+pub type ShardId = usize;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why the store could not open, or could not commit.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// SQLite or the disk failed.
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    /// A later Moorline wrote this data.
+    #[error(
+        "the data has format version {0}, newer than this Moorline's {FORMAT}; it is untouched"
+    )]
+    NewerFormat(i64),
+    /// The file is a database of some other program.
+    #[error("the file is not a Moorline database; it is untouched")]
+    Foreign,
+    /// Something that was stored cannot be read.
+    #[error("the data is damaged: {0}")]
+    Damaged(&'static str),
+}
+
+/// The store.
+#[derive(Debug)]
+pub struct Store {
+    db: db::Db,
+    config: Arc<Config>,
+    ids: Snowflakes,
+    clock: SteadyClock,
+    /// The time of the transaction in hand.
+    time: Reading,
+    /// The reading in the database.
+    saved: Reading,
+
+    logs: log::Logs,
+    sessions: sessions::Publishers,
+    marks: marks::Marks,
+    journal: journal::Journal,
+    /// Whether the four above must be rebuilt, because a transaction failed.
+    stale: bool,
+
+    sweep: expiry::Sweep,
+    /// The newest `iat` among the spent tokens that have been forgotten since the start.
+    forgotten_tokens: i64,
+    watchers: watchers::Watchers,
+}
+
+impl Store {
+    /// Opens or creates the database at `path`, for so many `shards`.
+    pub fn open(
+        path: &Path,
+        config: Arc<Config>,
+        shards: usize,
+        seed: u64,
+        now: Now,
+    ) -> Result<Self> {
+        Self::on(Connection::open(path)?, config, shards, seed, now)
+    }
+
+    /// Opens the store on any database, such as one in memory.
+    pub fn on(
+        connection: Connection,
+        config: Arc<Config>,
+        shards: usize,
+        seed: u64,
+        now: Now,
+    ) -> Result<Self> {
+        let db = db::Db::prepare(connection)?;
+        let meta = db.one("SELECT last_id, steady, wall FROM meta", (), |row| {
+            let (steady, wall) = (db::unsigned(row, 1)?, WallTime(db::unsigned(row, 2)?));
+            Ok((db::unsigned(row, 0)?, Reading { steady, wall }))
+        })?;
+        let (last_id, saved) = meta.ok_or(Error::Damaged("`meta` is empty"))?;
+        let clock = SteadyClock::resume(saved, now);
+        let mut store = Self {
+            // A new worker at each start keeps a restored backup from issuing a lost id again.
+            ids: Snowflakes::new((seed >> 48) as u16, last_id),
+            time: clock.read(now),
+            logs: log::Logs::new(seed),
+            sessions: hash::map(seed),
+            marks: hash::map(seed),
+            journal: journal::Journal::default(),
+            stale: true,
+            sweep: expiry::Sweep::new(now.mono),
+            forgotten_tokens: i64::MIN,
+            watchers: watchers::Watchers::new(shards, seed),
+            db,
+            config,
+            clock,
+            saved,
+        };
+        // A killed process may have left a commit written and not synced. This one syncs it,
+        // before anything can be answered from it. An id is spent so that the row surely changes.
+        store.ids.next(now.wall);
+        store.save_meta()?;
+        store.transact(now, Vec::new())?;
+        Ok(store)
+    }
+
+    /// Carries out `requests` in order, and a small step of any upkeep that is due. Gives each
+    /// shard's events in order. If the commit fails, every request is answered
+    /// [`Reply::Failed`] and the store can be asked again.
+    pub fn execute(&mut self, now: Now, requests: Vec<(ShardId, Request)>) -> Vec<Vec<Event>> {
+        let askers: Vec<_> = requests.iter().map(|&(shard, _)| shard).collect();
+        if let Err(error) = self.transact(now, requests) {
+            if !std::mem::replace(&mut self.stale, true) {
+                tracing::error!(%error, "a commit failed; nothing in it was acknowledged");
+            }
+            self.sweep.rest(now.mono);
+            self.watchers.take_events();
+            // Some errors end the transaction by themselves, and then there is nothing to undo.
+            _ = self.db.run("ROLLBACK", ());
+            for shard in askers {
+                self.watchers.reply(shard, Reply::Failed);
+            }
+            self.watchers.tell_all(&Notice::Doubt);
+        }
+        self.watchers.take_events()
+    }
+
+    /// When to call [`execute`](Self::execute) even with no requests.
+    pub fn next_deadline(&self) -> Instant {
+        if self.journal.is_folding() && !self.stale { Instant::ORIGIN } else { self.sweep.due() }
+    }
+
+    /// The database, for a copy or a fault that a test wants.
+    pub fn connection(&self) -> &Connection {
+        &self.db.0
+    }
+
+    /// Drops everything but the database, as a crash would.
+    pub fn into_connection(self) -> Connection {
+        self.db.0
+    }
+
+    fn transact(&mut self, now: Now, requests: Vec<(ShardId, Request)>) -> Result<()> {
+        self.time = self.clock.read(now);
+        let changes = self.db.0.total_changes();
+        self.db.run("BEGIN", ())?;
+        if self.stale {
+            self.replay_journal()?;
+        }
+        for (shard, request) in requests {
+            // Appends in a row share a notice. Nothing else may get ahead of it.
+            if !matches!(request, Request::Append(_)) {
+                self.announce();
+            }
+            let reply = self.serve(shard, request)?;
+            self.watchers.reply(shard, reply);
+        }
+        self.announce();
+        if self.sweep.due() <= now.mono {
+            self.expire(now.mono)?;
+        }
+        self.settle_logs()?;
+        self.write_journal()?;
+        if self.db.0.total_changes() != changes || self.time.stepped_since(self.saved) {
+            self.save_meta()?;
+        }
+        self.db.run("COMMIT", ())?;
+        self.stale = false;
+        self.shrink_files();
+        Ok(())
+    }
+
+    fn serve(&mut self, shard: ShardId, request: Request) -> Result<Reply> {
+        if let Some(hold) = request.hold()
+            && let Some(why) = self.check(hold)?
+        {
+            return Ok(Reply::Ousted(why));
+        }
+        Ok(match request {
+            Request::Append(append) => self.append(&append)?,
+            Request::Read(read) => {
+                if read.watch {
+                    self.watchers.watch(shard, &read.channel);
+                }
+                Reply::Page(self.read(&read)?)
+            }
+            Request::Heads(channels) => {
+                channels.iter().for_each(|channel| self.watchers.watch(shard, channel));
+                Reply::Heads(channels.iter().map(|name| self.head(name)).collect::<Result<_>>()?)
+            }
+            Request::Unwatch(channel) => {
+                self.watchers.unwatch(shard, &channel);
+                Reply::Done
+            }
+            Request::Signal(_, channel, body) => {
+                self.watchers.tell(&channel, || Notice::Signal(channel.clone(), body));
+                Reply::Done
+            }
+            Request::Ack(_, channel, cursor, to) => self.ack(&channel, &cursor, to)?,
+            Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
+            Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
+            Request::Open { hold, proofs, grant } => self.open_session(hold, proofs, grant)?,
+            Request::Load(session) => self.load_session(session)?,
+            Request::Claim { from, generation, proofs, attempt, grant } => {
+                self.claim(from, generation, proofs, attempt, grant)?
+            }
+            Request::Refresh(hold, grant) => self.refresh(hold.session, Some(grant))?,
+            Request::Confirm(hold) => self.confirm(hold.session)?,
+            Request::End(hold) => self.end_session(hold.session)?,
+            Request::Check(holds) => {
+                Reply::Checked(holds.into_iter().map(|h| self.check(h)).collect::<Result<_>>()?)
+            }
+            Request::Revoke(user, issued) => self.revoke(&user, issued)?,
+            Request::Revocations(after) => self.revocations(after)?,
+        })
+    }
+
+    fn save_meta(&mut self) -> Result<()> {
+        let values = (self.ids.last() as i64, self.time.steady as i64, self.time.wall.0 as i64);
+        self.db.run("UPDATE meta SET last_id = ?, steady = ?, wall = ?", values)?;
+        self.saved = self.time;
+        Ok(())
+    }
+
+    /// The steady time `span` from now.
+    fn after(&self, span: std::time::Duration) -> i64 {
+        (self.time.steady + millis(span)) as i64
+    }
+
+    /// The steady time now.
+    fn steady(&self) -> i64 {
+        self.time.steady as i64
+    }
+}

@@ -1,0 +1,234 @@
+//! Sessions: who holds each, what it may do, and how far it has published.
+
+use std::mem;
+use std::time::Duration;
+
+use moorline_core::dedup::SeqWindow;
+use moorline_core::hash::Map;
+use moorline_core::id::{Generation, SessionId};
+use moorline_core::name::Name;
+use moorline_core::resume::Proofs;
+use moorline_core::rights::Rights;
+use moorline_core::store::{Claimed, Hold, Notice, Ousted, Reply, Session};
+use moorline_core::token::Grant;
+
+use super::journal::Change;
+use super::{Error, Result, Store, db};
+
+/// Sessions that have published since the last fold. Their rows' `last_seq` may be behind.
+pub(super) type Publishers = Map<SessionId, Publisher>;
+
+#[derive(Debug)]
+pub(super) struct Publisher {
+    generation: Generation,
+    window: SeqWindow,
+}
+
+impl Store {
+    /// Why `hold` no longer holds, if it does not.
+    pub(super) fn check(&self, hold: Hold) -> Result<Option<Ousted>> {
+        Ok(match self.sessions.get(&hold.session) {
+            Some(publisher) => fenced(publisher.generation, hold),
+            None => match self.stored_publisher(hold.session)? {
+                Ok(publisher) => fenced(publisher.generation, hold),
+                Err(why) => Some(why),
+            },
+        })
+    }
+
+    /// As [`check`](Self::check), and brings the session's window into memory.
+    pub(super) fn admit_publisher(&mut self, hold: Hold) -> Result<Option<Ousted>> {
+        Ok(self.publisher(hold.session)?.map_or_else(Some, |it| fenced(it.generation, hold)))
+    }
+
+    fn publisher(&mut self, session: SessionId) -> Result<Result<&mut Publisher, Ousted>> {
+        if !self.sessions.contains_key(&session) {
+            match self.stored_publisher(session)? {
+                Ok(publisher) => self.sessions.insert(session, publisher),
+                Err(why) => return Ok(Err(why)),
+            };
+        }
+        Ok(self.sessions.get_mut(&session).ok_or(Ousted::Unknown))
+    }
+
+    fn stored_publisher(&self, session: SessionId) -> Result<Result<Publisher, Ousted>> {
+        let sql = "SELECT revoked, generation, last_seq, refusals FROM sessions WHERE id = ? AND expires > ?";
+        let publisher = self.live_session(sql, session, |row| {
+            let generation = Generation(db::unsigned(row, 1)?);
+            let window = SeqWindow::from_stored(db::unsigned(row, 2)?, row.get_ref(3)?.as_blob()?);
+            Ok(window.map(|window| Publisher { generation, window }))
+        })?;
+        publisher.transpose().ok_or(Error::Damaged("a session's refusals"))
+    }
+
+    /// Runs a query whose first column is `revoked`.
+    fn live_session<T>(
+        &self,
+        sql: &str,
+        session: SessionId,
+        read: impl FnOnce(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Result<T, Ousted>> {
+        let found = self.db.one(sql, (session.0, self.steady()), |row| {
+            if row.get(0)? { Ok(Err(Ousted::Revoked)) } else { read(row).map(Ok) }
+        })?;
+        Ok(found.unwrap_or(Err(Ousted::Unknown)))
+    }
+
+    /// Lends out the window of a session that was just admitted.
+    pub(super) fn take_window(&mut self, session: SessionId) -> SeqWindow {
+        mem::take(&mut self.sessions.get_mut(&session).expect("it was admitted").window)
+    }
+
+    pub(super) fn put_window(
+        &mut self,
+        session: SessionId,
+        window: SeqWindow,
+        advanced: bool,
+        refused: bool,
+    ) -> Result<()> {
+        if refused {
+            let sql = "UPDATE sessions SET last_seq = ?, refusals = ? WHERE id = ?";
+            self.db.run(sql, (window.last() as i64, window.stored_refusals(), session.0))?;
+        }
+        // Also after a refusal: a fold is what takes a session out of memory again.
+        if advanced {
+            self.journal.add(&Change::Seq(session, window.last()));
+        }
+        self.sessions.get_mut(&session).expect("it was admitted").window = window;
+        Ok(())
+    }
+
+    pub(super) fn restore_seq(&mut self, session: SessionId, seq: u64) -> Result<()> {
+        if let Ok(publisher) = self.publisher(session)? {
+            publisher.window.advance(seq);
+        }
+        Ok(())
+    }
+
+    pub(super) fn fold_session(&mut self, session: SessionId) -> Result<()> {
+        let Some(Publisher { window, .. }) = self.sessions.remove(&session) else { return Ok(()) };
+        let sql = "UPDATE sessions SET last_seq = ? WHERE id = ?";
+        self.db.run(sql, (window.last() as i64, session.0)).map(drop)
+    }
+
+    pub(super) fn open_session(
+        &mut self,
+        hold: Hold,
+        proofs: Proofs,
+        grant: Grant,
+    ) -> Result<Reply> {
+        if let Err(error) = self.spend(&grant)? {
+            return Ok(Reply::TokenRefused(error));
+        }
+        let Grant { user, rights, rights_for, .. } = grant;
+        let sql = "INSERT INTO sessions (id, user, generation, proof, rights, rights_end, expires)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let (generation, (end, expires)) = (hold.generation.0 as i64, self.lifetime(rights_for));
+        self.db.run(
+            sql,
+            (hold.session.0, user, generation, proofs.current, rights.as_stored(), end, expires),
+        )?;
+        Ok(Reply::Claimed(Claimed { last_seq: 0, rights, rights_for }))
+    }
+
+    /// When rights that last `rights_for` end, and when their session then expires.
+    fn lifetime(&self, rights_for: Duration) -> (i64, i64) {
+        (
+            self.after(rights_for),
+            self.after(rights_for.saturating_add(self.config.retention.sessions)),
+        )
+    }
+
+    fn until(&self, end: i64) -> Duration {
+        Duration::from_millis((end - self.steady()).max(0) as u64)
+    }
+
+    pub(super) fn load_session(&self, session: SessionId) -> Result<Reply> {
+        let sql = "SELECT revoked, user, generation, proof, previous_proof, attempt, rights_end
+                   FROM sessions WHERE id = ? AND expires > ?";
+        let session = self.live_session(sql, session, |row| {
+            Ok(Session {
+                user: row.get(1)?,
+                generation: Generation(db::unsigned(row, 2)?),
+                proofs: Proofs { current: row.get(3)?, previous: row.get(4)? },
+                attempt: row.get::<_, Option<i64>>(5)?.map(|attempt| attempt as u64),
+                rights_for: self.until(row.get(6)?),
+            })
+        })?;
+        Ok(session.map_or_else(Reply::Ousted, Reply::Session))
+    }
+
+    pub(super) fn claim(
+        &mut self,
+        from: Hold,
+        generation: Generation,
+        proofs: Proofs,
+        attempt: Option<u64>,
+        grant: Option<Grant>,
+    ) -> Result<Reply> {
+        let reply = self.refresh(from.session, grant)?;
+        if let Reply::Claimed(_) = reply {
+            let sql =
+                "UPDATE sessions SET generation = ?, proof = ?, previous_proof = ?, attempt = ?
+                       WHERE id = ?";
+            let (generation, attempt) =
+                (generation.0 as i64, attempt.map(|attempt| attempt as i64));
+            self.db
+                .run(sql, (generation, proofs.current, proofs.previous, attempt, from.session.0))?;
+            let sql = "SELECT user FROM sessions WHERE id = ?";
+            if let Some(user) = self.db.one(sql, [from.session.0], |row| row.get(0))? {
+                self.watchers.tell_all(&Notice::Ousted(user, from.generation, Ousted::Fenced));
+            }
+        }
+        Ok(reply)
+    }
+
+    /// Takes on the rights of `grant`, if there is one, and reports the session as it then is.
+    pub(super) fn refresh(&mut self, session: SessionId, grant: Option<Grant>) -> Result<Reply> {
+        if let Some(grant) = grant {
+            if let Err(error) = self.spend(&grant)? {
+                return Ok(Reply::TokenRefused(error));
+            }
+            let (end, expires) = self.lifetime(grant.rights_for);
+            let sql = "UPDATE sessions SET rights = ?, rights_end = ?, expires = ? WHERE id = ?";
+            self.db.run(sql, (grant.rights.as_stored(), end, expires, session.0))?;
+        }
+        self.fold_session(session)?;
+        let sql = "SELECT revoked, last_seq, rights, rights_end FROM sessions WHERE id = ? AND expires > ?";
+        let claimed = self.live_session(sql, session, |row| {
+            let (rights, rights_for) = (Rights::from_stored(row.get(2)?), self.until(row.get(3)?));
+            Ok(Claimed { last_seq: db::unsigned(row, 1)?, rights, rights_for })
+        })?;
+        Ok(claimed.map_or_else(Reply::Ousted, Reply::Claimed))
+    }
+
+    pub(super) fn confirm(&mut self, session: SessionId) -> Result<Reply> {
+        self.db.run("UPDATE sessions SET previous_proof = NULL WHERE id = ?", [session.0])?;
+        Ok(Reply::Done)
+    }
+
+    pub(super) fn end_session(&mut self, session: SessionId) -> Result<Reply> {
+        self.sessions.remove(&session);
+        self.db.run("DELETE FROM sessions WHERE id = ?", [session.0])?;
+        Ok(Reply::Done)
+    }
+
+    /// The rows stay until they expire, so that a resume can be told why it fails.
+    pub(super) fn revoke_sessions(&mut self, user: &Name) -> Result<()> {
+        let sql = "UPDATE sessions SET revoked = 1 WHERE user = ? AND NOT revoked RETURNING id, generation";
+        let ended = self.db.all(sql, [user], |row| Ok((row.get(0)?, db::unsigned(row, 1)?)))?;
+        for (session, generation) in ended {
+            self.sessions.remove(&SessionId(session));
+            self.watchers.tell_all(&Notice::Ousted(
+                user.clone(),
+                Generation(generation),
+                Ousted::Revoked,
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn fenced(current: Generation, hold: Hold) -> Option<Ousted> {
+    (current != hold.generation).then_some(Ousted::Fenced)
+}
