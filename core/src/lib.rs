@@ -1,6 +1,8 @@
 //! Every decision that Moorline makes, with no I/O, clock, thread or randomness of its own.
 
 pub mod api;
+pub mod backoff;
+pub mod client;
 pub mod code;
 pub mod config;
 pub mod dedup;

@@ -1,0 +1,114 @@
+//! Hands each of the gateway's messages to the part of the client that it concerns.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::frame::{Frame, Type, required};
+use super::machine::{Phase, Welcomed};
+use super::{Cause, Client, Event, Link, State, Stored};
+use crate::code;
+use crate::position::Position;
+use crate::time::Instant;
+
+impl Client {
+    /// Takes a text message from `link`.
+    pub fn handle_text(&mut self, now: Instant, link: Link, text: &str) {
+        if self.link() != Some(link) {
+            return;
+        }
+        self.liveness.heard(now);
+        let mut retry_after = Duration::ZERO;
+        let handled = Frame::parse(text).and_then(|mut frame| match (frame.r#type, &self.phase) {
+            // It says why the connection is about to close, and the close itself may be lost.
+            (Type::Error, _) if frame.code >= code::NORMAL => {
+                retry_after = Duration::from_millis(frame.retry_after_ms);
+                Err(Cause::Gateway { code: frame.code, msg: frame.msg.into() })
+            }
+            (Type::Welcome, Phase::Greeting { hello_sent: true, .. }) => {
+                self.handle_welcome(now, link, frame)
+            }
+            _ => self.handle_frame(now, &mut frame, text.len()),
+        });
+        if let Err(cause) = handled {
+            self.disconnect(now, cause, retry_after);
+        }
+    }
+
+    fn handle_welcome(&mut self, now: Instant, link: Link, frame: Frame<'_>) -> Result<(), Cause> {
+        let left = rights_left(&frame)?;
+        let limits = *required(frame.limits, "limits")?;
+        let session = required(frame.session, "session")?;
+        let resume = required(frame.resume, "resume")?;
+        let resumed = self.session().map(|ours| ours == session);
+        if resumed == Some(false) {
+            return Err(Cause::SessionShared);
+        }
+        self.outbox.handle_welcome(frame.last_seq)?;
+        self.credentials.handle_welcome(now, &session, &resume, left);
+        self.liveness.sent(now);
+        if self.outbox.is_empty() {
+            self.liveness.progressed();
+        }
+        self.phase = Phase::Welcomed(Welcomed {
+            link,
+            since: now,
+            limits,
+            // The resume token just used stays good, to a thief too, until we send something.
+            heartbeat_due: resumed.is_some(),
+            heartbeat_owed: None,
+            signals: VecDeque::new(),
+            bye_sent: false,
+        });
+        self.events.push_back(Event::State(State::Connected, None));
+        Ok(())
+    }
+
+    fn handle_frame(
+        &mut self,
+        now: Instant,
+        frame: &mut Frame<'_>,
+        bytes: usize,
+    ) -> Result<(), Cause> {
+        let Phase::Welcomed(welcomed) = &mut self.phase else { return Ok(()) };
+        let events = &mut self.events;
+        match (frame.r#type, frame.op) {
+            (Type::Published, _) | (Type::Error, Type::Publish) => {
+                let answer = if frame.r#type == Type::Error {
+                    Err(frame.refusal())
+                } else {
+                    let position = frame.offset.map(|offset| Position { offset, id: frame.id });
+                    Ok(Stored { position, duplicate: frame.duplicate })
+                };
+                self.liveness.progressed();
+                self.outbox.handle_answer(required(frame.seq, "seq")?, answer, events)?;
+            }
+            (Type::Message | Type::Gap | Type::Signal, _)
+            | (Type::Subscribed | Type::Unsubscribed | Type::Acked, _)
+            | (Type::Error, Type::Subscribe | Type::Unsubscribe | Type::Ack) => {
+                self.subscriptions.handle(frame, bytes, self.config.unread, events)?;
+            }
+            (Type::History, _) | (Type::Error, Type::History) => {
+                self.histories.handle(frame, events)?;
+            }
+            (Type::Heartbeat, _) => welcomed.heartbeat_owed = Some(frame.seq.unwrap_or_default()),
+            (Type::Refreshed, _) => self.credentials.handle_rights(now, rights_left(frame)?),
+            (Type::Error, op) => {
+                let what = match op {
+                    Type::Refresh => {
+                        self.credentials.token_failed(now, &mut self.rng);
+                        "a refresh"
+                    }
+                    Type::Signal => "a signal",
+                    _ => "a frame",
+                };
+                events.push_back(Event::Warning(format!("{what} was {}", frame.refusal())));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn rights_left(frame: &Frame<'_>) -> Result<Duration, Cause> {
+    required(frame.expires_in_ms, "expires_in_ms").map(Duration::from_millis)
+}

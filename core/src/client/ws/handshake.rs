@@ -1,0 +1,142 @@
+//! The client's side of the HTTP exchange that opens a WebSocket (RFC 6455 §4.1).
+
+use std::io::Write;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use tungstenite::handshake::client::Response;
+use tungstenite::handshake::derive_accept_key;
+use tungstenite::handshake::machine::TryParse;
+use tungstenite::http::{StatusCode, Uri, header};
+
+/// The most that is read of a response: as much as a gateway reads of a request.
+const MAX_RESPONSE: usize = 32 * 1024;
+
+/// Where a gateway listens, parsed from a `ws://` URL. With no path, it is `/ws`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    host: String,
+    port: u16,
+    authority: String,
+    target: String,
+}
+
+/// Text that is not an [`Endpoint`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the gateway's URL {0}; write one such as ws://127.0.0.1:7400/ws")]
+pub struct UrlError(&'static str);
+
+impl Endpoint {
+    /// The name or address to connect to. An IPv6 address has no brackets.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The host and port, as the URL gave them.
+    pub fn authority(&self) -> &str {
+        &self.authority
+    }
+
+    /// The port to connect to.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = UrlError;
+
+    fn from_str(url: &str) -> Result<Self, UrlError> {
+        let uri: Uri = url.parse().or(Err(UrlError("is malformed")))?;
+        match uri.scheme_str().map(str::to_ascii_lowercase).as_deref() {
+            Some("ws") => {}
+            Some("wss") => return Err(UrlError("asks for TLS, which this client does not speak")),
+            _ => return Err(UrlError("does not start with ws://")),
+        }
+        let host = uri.host().filter(|host| !host.is_empty()).ok_or(UrlError("has no host"))?;
+        let authority = uri.authority().map_or(host, |authority| authority.as_str());
+        let port = match authority.strip_prefix(host).filter(|_| !authority.contains('@')) {
+            None => return Err(UrlError("has a user name, but only a token grants rights")),
+            Some("") => 80,
+            Some(_) => uri.port_u16().ok_or(UrlError("has a bad port"))?,
+        };
+        let path = if uri.path() == "/" { "/ws" } else { uri.path() };
+        Ok(Self {
+            host: host.trim_matches(['[', ']']).into(),
+            port,
+            authority: authority.into(),
+            target: uri.query().map_or_else(|| path.into(), |query| format!("{path}?{query}")),
+        })
+    }
+}
+
+/// Why a server's response does not open a WebSocket.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HandshakeError {
+    /// It is not 101.
+    #[error("the server answered HTTP {0} instead of opening a WebSocket")]
+    Status(StatusCode),
+    /// It is wrong in the way named.
+    #[error("the server's answer to the WebSocket request {0}")]
+    Malformed(&'static str),
+}
+
+/// Collects and checks the response, however it is split.
+#[derive(Debug)]
+pub struct Handshake {
+    accept: String,
+    held: Vec<u8>,
+}
+
+impl Handshake {
+    /// Appends the request to `out`. `key` should be random.
+    pub fn start(endpoint: &Endpoint, key: [u8; 16], out: &mut Vec<u8>) -> Self {
+        let Endpoint { authority, target, .. } = endpoint;
+        let key = STANDARD.encode(key);
+        write!(
+            out,
+            "GET {target} HTTP/1.1\r\nHost: {authority}\r\nConnection: Upgrade\r\n\
+             Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {key}\r\n\r\n"
+        )
+        .expect("a Vec takes any write");
+        Self { accept: derive_accept_key(key.as_bytes()), held: Vec::new() }
+    }
+
+    /// Takes `input`. Once the response is whole and good, gives the number of bytes of `input`
+    /// that it used; the rest are frames.
+    pub fn push(&mut self, input: &[u8]) -> Result<Option<usize>, HandshakeError> {
+        let before = self.held.len();
+        self.held.extend_from_slice(&input[..input.len().min(MAX_RESPONSE - before)]);
+        match Response::try_parse(&self.held) {
+            Ok(Some((size, response))) => self.check(&response).map(|()| Some(size - before)),
+            Ok(None) if self.held.len() < MAX_RESPONSE => Ok(None),
+            Ok(None) => Err(HandshakeError::Malformed("is too long")),
+            Err(_) => Err(HandshakeError::Malformed("is not HTTP/1.1")),
+        }
+    }
+
+    fn check(&self, response: &Response) -> Result<(), HandshakeError> {
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return Err(HandshakeError::Status(response.status()));
+        }
+        let headers = response.headers();
+        let lists = |name, token: &str| {
+            let lines = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
+            lines.flat_map(|line| line.split(',')).any(|it| it.trim().eq_ignore_ascii_case(token))
+        };
+        let fault = if !lists(header::UPGRADE, "websocket") || !lists(header::CONNECTION, "upgrade")
+        {
+            "does not upgrade to a WebSocket"
+        } else if headers.get(header::SEC_WEBSOCKET_ACCEPT).is_none_or(|key| *key != self.accept) {
+            "has the wrong Sec-WebSocket-Accept"
+        } else if headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)
+            || headers.contains_key(header::SEC_WEBSOCKET_PROTOCOL)
+        {
+            "names an extension or a subprotocol that was not offered"
+        } else {
+            return Ok(());
+        };
+        Err(HandshakeError::Malformed(fault))
+    }
+}

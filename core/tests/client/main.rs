@@ -1,0 +1,10 @@
+//! The client against a scripted gateway.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod connecting;
+mod liveness;
+mod publishing;
+mod rig;
+mod rights;
+mod subscribing;
+mod websocket;
