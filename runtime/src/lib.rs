@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod client;
 mod data_dir;
 mod error;
 mod os;
@@ -29,6 +30,7 @@ pub use moorline_core as core;
 pub use moorline_core::config::Config;
 pub use moorline_core::token::Claims;
 
+pub use client::Client;
 pub use data_dir::{DataDir, Secret};
 pub use error::Error;
 pub use server::{Server, client_url, fresh_claims};

@@ -1,0 +1,120 @@
+//! Making a client, and setting its driver going.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use moorline_core::client::WsClient;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use super::clock::Clock;
+use super::driver::Driver;
+use super::shared::Shared;
+use super::{Client, Config, Endpoint, Error};
+
+/// What a token source fails with. It is asked again later, unless the error is a
+/// [`TokenError::Fatal`](super::TokenError::Fatal).
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A client that is not yet running. [`Client::builder`] makes one.
+#[must_use]
+pub struct Builder<T> {
+    endpoint: Arc<Endpoint>,
+    tokens: T,
+    config: Config,
+    seed: Option<u64>,
+}
+
+impl Client {
+    /// Connects with the default settings; see [`Builder::connect`].
+    pub async fn connect<T, Token>(url: &str, tokens: T) -> Result<Self, Error>
+    where
+        T: FnMut() -> Token + Send + 'static,
+        Token: Future<Output = Result<String, BoxError>> + Send + 'static,
+    {
+        Self::builder(url, tokens)?.connect().await
+    }
+
+    /// Prepares a client of the gateway at `url`. A token works once, so `tokens` must give a new
+    /// one each time that it is called.
+    pub fn builder<T, Token>(url: &str, tokens: T) -> Result<Builder<T>, Error>
+    where
+        T: FnMut() -> Token,
+        Token: Future<Output = Result<String, BoxError>>,
+    {
+        let endpoint = url.parse::<Endpoint>().map_err(|e| Error::Invalid(e.to_string()))?;
+        Ok(Builder { endpoint: endpoint.into(), tokens, config: Config::default(), seed: None })
+    }
+}
+
+impl<T, Token> Builder<T>
+where
+    T: FnMut() -> Token,
+    Token: Future<Output = Result<String, BoxError>>,
+{
+    /// Replaces the default settings.
+    pub fn config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Makes the client repeatable, for a simulation: its randomness comes from `seed`, and it
+    /// reads no clock but tokio's.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Starts the client and waits for its first welcome. If the first attempt fails, so does this,
+    /// with the cause. From then on the client reconnects by itself.
+    pub async fn connect(self) -> Result<Client, Error>
+    where
+        T: Send + 'static,
+        Token: Send + 'static,
+    {
+        let client = self.start();
+        let status = client.wait(|it| it.connections > 0 || it.last_error.is_some()).await;
+        match status.last_error {
+            Some(cause) if status.connections == 0 => Err(Error::Closed(cause)),
+            _ => Ok(client),
+        }
+    }
+
+    /// Starts the client on the current tokio runtime, without waiting. It keeps trying if the
+    /// gateway is not there yet, and may be used meanwhile.
+    pub fn start(self) -> Client
+    where
+        T: Send + 'static,
+        Token: Send + 'static,
+    {
+        let (client, driver) = self.build(tcp);
+        tokio::spawn(driver);
+        client
+    }
+
+    /// Makes a client whose streams come from `connect`, and its driver. The client does nothing
+    /// unless the caller polls the driver, which ends when the client has stopped.
+    pub fn build<C, Dial, S>(self, connect: C) -> (Client, impl Future<Output = ()>)
+    where
+        C: FnMut(Arc<Endpoint>) -> Dial,
+        Dial: Future<Output = io::Result<S>>,
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let mut clock = Clock::new(self.seed.is_none());
+        let seed = self.seed.unwrap_or_else(|| getrandom::u64().expect("the OS has randomness"));
+        let ws = WsClient::new(clock.now(), self.endpoint.clone(), self.config.into(), seed);
+        let shared = Shared::new(ws, clock);
+        let mut driver = Driver::new(shared.clone(), self.endpoint, self.tokens, connect);
+        (Client::new(shared), std::future::poll_fn(move |cx| driver.poll(cx)))
+    }
+}
+
+impl<T> fmt::Debug for Builder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("endpoint", &self.endpoint).finish_non_exhaustive()
+    }
+}
+
+async fn tcp(endpoint: Arc<Endpoint>) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect((endpoint.host(), endpoint.port())).await?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}

@@ -1,0 +1,20 @@
+#![doc = include_str!("../../../docs/rust-client.md")]
+
+mod builder;
+mod clock;
+mod driver;
+mod handle;
+mod shared;
+mod stream;
+mod subscription;
+
+pub use builder::{BoxError, Builder};
+pub use handle::{Answer, Client};
+pub use moorline_core::backoff::Backoff;
+pub use moorline_core::client::ws::Endpoint;
+pub use moorline_core::client::{
+    Bound, Cause, Config, Error, Message, Publish, Signal, State, Stored, Subscribe, TokenError,
+};
+pub use moorline_core::position::{Gap, GapReason, Position};
+pub use shared::Status;
+pub use subscription::{Item, Subscription};
