@@ -1,0 +1,30 @@
+//! The `moorline` binary, judged from outside by what the documentation promises.
+//!
+//! WebSockets are tungstenite's, HTTP is ureq's and tokens are signed here, so that a mistake
+//! cannot hide by being made on both ends. Each test starts its own server, on two threads. Tests
+//! wait for conditions: they may assert that something was not early, but never that it was fast.
+
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test, in helpers too")]
+
+mod support;
+
+mod api_publish;
+mod api_read;
+mod closing;
+mod command_line;
+mod configuration;
+mod cursors;
+mod gaps;
+mod heartbeats;
+mod history;
+mod keys;
+mod limits;
+mod publishing;
+mod restart;
+mod resuming;
+mod rights;
+mod signals;
+mod subscribing;
+mod tokens;
+mod upgrade;
