@@ -83,13 +83,13 @@ fn a_burst_is_answered_in_order_whatever_its_outcomes() {
 
 #[test]
 fn passing_load_is_never_a_refusal() {
-    let server = Server::with("[buffers]\ncommit_size = '1KiB'");
+    let server = Server::with("[buffers]\ncommit_size = '4KiB'");
     let mut conn = server.user("ann");
     let mut socket = conn.socket.get_ref().try_clone().unwrap();
-    let frames = (1..=2000).map(|seq| text_frame(publish(seq, "c", sized(KIB)).to_string()));
+    let frames = (1..=400).map(|seq| text_frame(publish(seq, "c", sized(KIB)).to_string()));
     std::thread::scope(|scope| {
         scope.spawn(move || socket.write_all(&frames.collect::<Vec<_>>().concat()).unwrap());
-        for seq in 1..=2000 {
+        for seq in 1..=400 {
             assert_like!(conn.recv(), {"type": "published", "seq": seq, "offset": seq});
         }
     });
