@@ -15,6 +15,7 @@ mod closing;
 mod command_line;
 mod configuration;
 mod cursors;
+mod exactly_once;
 mod gaps;
 mod heartbeats;
 mod history;
