@@ -12,6 +12,9 @@ use crate::protocol::{Channel, Client, Event, Protocol, Request};
 /// Connections being opened or closed at once: enough to share the server's commits, and few
 /// enough for its accept queue.
 const WINDOW: usize = 256;
+/// The time allowed for each connection. Once half of the local ports lead to one address, Linux
+/// searches through all of those at every `connect`, which can take milliseconds on a busy machine.
+const CONNECT_TIME: Duration = Duration::from_millis(5);
 
 /// Opens `count` more sessions, each subscribed to its `channels`.
 pub(super) fn join(
@@ -21,7 +24,7 @@ pub(super) fn join(
 ) -> Result<Range<Client>> {
     let first = fleet.opened();
     let mut step = Join { first, count, channels, states: Vec::new(), due: Vec::new(), ready: 0 };
-    fleet.run("connecting", Duration::ZERO, &mut step)?;
+    fleet.run("connecting", CONNECT_TIME * count as u32, &mut step)?;
     Ok(first..first + count)
 }
 
