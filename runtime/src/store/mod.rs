@@ -161,8 +161,8 @@ impl Store {
     }
 
     /// The database, for a copy or a fault that a test wants.
-    pub fn connection(&self) -> &Connection {
-        &self.db.0
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.db.0
     }
 
     /// Drops everything but the database, as a crash would.
