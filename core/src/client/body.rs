@@ -5,9 +5,7 @@ use serde_json::value::RawValue;
 
 use super::error::{Error, check_name};
 use crate::refusal::Refusal;
-use crate::wire::{Announced, json};
-
-const KEY_HEADERS: [&str; 2] = ["Idempotency-Key", "X-Idempotency-Key"];
+use crate::wire::{Announced, KEY_HEADERS, json};
 
 /// A message to publish.
 #[derive(Clone, Copy, Debug)]

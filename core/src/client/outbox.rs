@@ -16,6 +16,10 @@ use crate::wire::{Announced, json};
 /// How long a key is relied on: half of the 48 hours for which the gateway keeps it.
 const KEY_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 const HEAD: &str = r#"{"type":"publish","seq":"#;
+/// Connections lost with publishes unanswered, since the outbox was last empty, after which each
+/// starts slowly. A link that always breaks within a burst would otherwise carry the same publishes
+/// for ever, and never an answer.
+const SLOW_AFTER: u8 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
@@ -25,6 +29,10 @@ pub(super) struct Outbox {
     numbered: VecDeque<Entry>,
     /// How many of those the present connection has been given.
     written: usize,
+    /// In a slow start, how many it may be given. Each answer adds one, which doubles it every
+    /// round trip.
+    window: Option<usize>,
+    setbacks: u8,
     waiting: VecDeque<Entry>,
     bytes: usize,
 }
@@ -58,6 +66,8 @@ impl Outbox {
 
     /// Starts again from the oldest unanswered publish, if the gateway's count agrees with ours.
     pub(super) fn handle_welcome(&mut self, last_seq: u64) -> Result<(), Cause> {
+        self.setbacks = self.setbacks.saturating_add(u8::from(self.written > 0));
+        self.window = (self.setbacks >= SLOW_AFTER).then_some(1);
         self.written = 0;
         match last_seq.checked_sub(self.answered) {
             None => Err(Cause::DataLost),
@@ -74,6 +84,9 @@ impl Outbox {
         out: &mut Vec<u8>,
         events: &mut Events,
     ) -> bool {
+        if self.window.is_some_and(|window| self.written >= window) {
+            return false;
+        }
         let seq = self.answered + self.written as u64 + 1;
         if let Some(entry) = self.numbered.get_mut(self.written) {
             // The limits may have shrunk since it was numbered, or its key grown old. Its bare
@@ -129,6 +142,10 @@ impl Outbox {
         let mut entry = self.numbered.pop_front().expect("what is written is numbered");
         self.written -= 1;
         self.answered = seq;
+        self.window = self.window.map(|window| window + 1);
+        if self.is_empty() {
+            (self.window, self.setbacks) = (None, 0);
+        }
         let answer = match (answer, entry.withheld.take()) {
             (Err(Error::Refused { .. }), Some(why)) => Err(*why),
             (answer, _) => answer,

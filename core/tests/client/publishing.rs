@@ -18,7 +18,7 @@ fn data_is_sent_byte_for_byte_with_its_key_and_headers() {
     let mut rig = Rig::connected();
     let publish = Publish::new("a\"b", " {\"n\" : 1.50,\"s\":\"\\u00e9\"}\n");
     let ticket = rig.client.publish(publish.key("k").headers(&[("h", "\n")])).unwrap();
-    let expected = r#"{"type":"publish","seq":1,"channel":"a\"b","headers":{"h":"\n","Idempotency-Key":"k"},"data":{"n" : 1.50,"s":"\u00e9"}}"#;
+    let expected = r#"{"type":"publish","seq":1,"channel":"a\"b","headers":{"h":"\n","X-Idempotency-Key":"k"},"data":{"n" : 1.50,"s":"\u00e9"}}"#;
     assert_eq!(rig.text().unwrap(), expected);
     rig.say(json!({"type": "published", "seq": 1, "offset": 4, "id": "40", "duplicate": true}));
     assert_eq!(rig.answer(ticket), Some(Ok(Stored { position: Some(at(4)), duplicate: true })));
@@ -149,6 +149,24 @@ fn publishes_made_during_a_resend_that_is_cut_again_keep_their_places() {
     for (ticket, offset) in tickets.into_iter().zip(1..) {
         assert_eq!(rig.answer(ticket).unwrap().unwrap().position, Some(at(offset)));
     }
+}
+
+#[test]
+fn a_burst_that_is_cut_three_times_starts_slowly_until_it_is_through() {
+    let mut rig = Rig::connected();
+    (1..=7).for_each(|n| _ = rig.publish(n));
+    for _ in 0..3 {
+        assert_eq!(rig.sent().len(), 7);
+        rig.cut();
+        rig.accept(json!({}));
+    }
+    for expected in [1, 2, 4] {
+        let round = rig.publishes();
+        assert_eq!(round.len(), expected);
+        round.into_iter().for_each(|(seq, _)| rig.store(seq));
+    }
+    (1..=99).for_each(|n| _ = rig.publish(n));
+    assert_eq!(rig.sent().len(), 99);
 }
 
 #[test]
