@@ -1,4 +1,5 @@
-#![doc = include_str!("../../../docs/rust-client.md")]
+//! The async client: a tokio driver for [`moorline_core::client`], which makes every decision.
+//! Start at [`Client::connect`]. `docs/rust-client.md` is the manual.
 
 mod builder;
 mod clock;
@@ -18,3 +19,7 @@ pub use moorline_core::client::{
 pub use moorline_core::position::{Gap, GapReason, Position};
 pub use shared::Status;
 pub use subscription::{Item, Subscription};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-client.md")]
+struct Manual;

@@ -1,0 +1,6 @@
+//! The async client against a real gateway.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod calls;
+mod faults;
+mod world;
