@@ -26,6 +26,7 @@ mod restart;
 mod resuming;
 mod rights;
 mod signals;
+mod store_away;
 mod subscribing;
 mod tokens;
 mod upgrade;
