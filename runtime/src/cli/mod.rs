@@ -1,9 +1,13 @@
 //! The command line: its flags, and how they combine with the environment and the file.
 
+mod publish;
 mod serve;
+mod subscribe;
+mod target;
 mod token;
 
 use std::env::{self, VarError};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -32,6 +36,10 @@ enum Command {
     Serve(serve::Serve),
     /// Print a connection token, which works once and within 5 minutes
     Token(token::Token),
+    /// Publish one message
+    Pub(publish::Publish),
+    /// Print a channel's messages as JSON Lines
+    Sub(subscribe::Subscribe),
 }
 
 /// Which gateway is meant. Flags beat variables, which beat the file.
@@ -56,10 +64,17 @@ impl Cli {
     pub(crate) fn run(self) -> Result<()> {
         let settings = self.gateway.settings()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        match self.command {
+        let is_listen_set =
+            self.gateway.listen.is_some() || settings.listen != Settings::default().listen;
+        let outcome = match self.command {
             Command::Serve(serve) => runtime.block_on(serve.run(settings)),
             Command::Token(token) => token.run(settings),
-        }
+            Command::Pub(publish) => runtime.block_on(publish.run(settings, is_listen_set)),
+            Command::Sub(subscribe) => runtime.block_on(subscribe.run(settings, is_listen_set)),
+        };
+        // A write to a pipe that nobody reads may never return.
+        runtime.shutdown_background();
+        outcome
     }
 }
 
@@ -87,6 +102,11 @@ fn secret(variable: &str) -> Result<Option<Secret>> {
         Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => bail!("{variable} is not UTF-8"),
     }
+}
+
+/// Tells the user something beside the output. Nobody may be reading, which is no reason to stop.
+fn note(text: &str) {
+    _ = writeln!(std::io::stderr(), "moorline: {text}");
 }
 
 /// Resolves at SIGTERM or Ctrl-C. It listens from the call on, not from the first poll.
