@@ -55,7 +55,7 @@ fn serve_needs_no_configuration_and_token_finds_its_secret() {
 fn the_first_start_makes_private_secrets_that_last_and_are_never_logged() {
     let home = Home::new("");
     let start =
-        |home: &Home| home.start_with(home.serve_without_secrets().env("RUST_LOG", "trace"));
+        |home: &Home| home.start_with(home.serve_without_secrets().env("MOORLINE_LOG", "trace"));
     let first = start(&home);
     let [secret, key] = kept_secrets(&home);
     assert!(secret.len() >= 32 && key.len() >= 32 && secret != key);
@@ -69,7 +69,7 @@ fn the_first_start_makes_private_secrets_that_last_and_are_never_logged() {
 #[test]
 fn given_secrets_are_neither_logged_nor_written_down() {
     let home = Home::new("");
-    let server = home.start_with(home.serve().env("RUST_LOG", "trace"));
+    let server = home.start_with(home.serve().env("MOORLINE_LOG", "trace"));
     let mut written = use_secrets(server, [SECRET, API_KEY]);
     for entry in fs::read_dir(home.path("data")).unwrap() {
         written += &String::from_utf8_lossy(&fs::read(entry.unwrap().path()).unwrap());

@@ -101,3 +101,22 @@ fn both_go_where_they_are_told_and_name_a_wrong_secret_or_a_missing_gateway() {
         assert_mentions(&complaint, &["no gateway", &nowhere]);
     }
 }
+
+#[test]
+fn both_find_the_secret_that_the_first_start_made() {
+    let home = Home::new("");
+    let _server = home.start_with(&mut home.serve_without_secrets());
+    let run = |args: &[&str]| succeeds(command(&home, args).env_remove("MOORLINE_SECRET"));
+    run(&["pub", "user:bob", r#"{"n":1}"#]);
+    let printed = run(&["sub", "user:bob", "--last", "1", "--count", "1"]);
+    assert_like!(lines(&printed), [{"channel": "user:bob", "data": {"n": 1}}]);
+}
+
+#[test]
+fn pub_sends_its_json_byte_for_byte_and_fails_if_it_is_refused() {
+    let server = Server::with("[limits]\ndata_size = 100");
+    let complaint = fails(&mut command(&server.home, &["pub", "c", &sized(101).to_string()]));
+    assert_mentions(&complaint, &["`data`"]);
+    succeeds(&mut command(&server.home, &["pub", "c", QUIRKY]));
+    assert_mentions(&server.api("GET /v1/channels/c/messages?after=0", "").text, &[QUIRKY]);
+}
