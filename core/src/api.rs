@@ -2,9 +2,13 @@
 //! [`Response`]. The adapter routes, authenticates and moves bytes.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use serde::de::{self, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
@@ -40,8 +44,8 @@ pub(crate) enum Work {
 pub struct Response {
     /// The status.
     pub status: u16,
-    /// The body.
-    pub body: Vec<u8>,
+    /// The body, which several answers may share.
+    pub body: Bytes,
 }
 
 /// The query of `GET /v1/channels/{c}/messages`.
@@ -86,13 +90,18 @@ impl Call {
 
     /// `POST /v1/messages`.
     pub fn batch(config: &Config, body: &[u8]) -> Result<Self, Response> {
-        let mut append = Append::default();
-        append.begin(None);
-        for (index, fields) in parse::<Vec<Fields<'_>>>(body)?.iter().enumerate() {
-            push_entry(config, fields, &mut append).map_err(|cause| {
-                Response::error(400, &format!("entry {index}: {cause}; nothing was stored"))
-            })?;
+        let mut batch = Batch { config, append: Append::default(), fault: None };
+        batch.append.begin(None);
+        let parsed = parse_with(body, &mut batch);
+        let Batch { append, fault, .. } = batch;
+        if let Some(cause) = fault {
+            let index = append.count();
+            return Err(Response::error(
+                400,
+                &format!("entry {index}: {cause}; nothing was stored"),
+            ));
         }
+        parsed?;
         Ok(Self(Work::Batch(Request::Append(Arc::new(append)))))
     }
 
@@ -149,6 +158,39 @@ impl Call {
     }
 }
 
+/// Checks a batch's entries as they are read, since a list of them all can be far above its JSON.
+struct Batch<'a> {
+    config: &'a Config,
+    append: Append,
+    /// What is wrong with the entry at which reading stopped.
+    fault: Option<String>,
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Batch<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Batch<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array of messages")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        while let Some(fields) = entries.next_element()? {
+            if let Err(cause) = push_entry(self.config, &fields, &mut self.append) {
+                return Err(de::Error::custom(self.fault.insert(cause)));
+            }
+        }
+        Ok(())
+    }
+}
+
 fn push_entry(config: &Config, fields: &Fields<'_>, append: &mut Append) -> Result<(), String> {
     let from: Option<Cow<'_, str>> = fields.text(Field::From)?;
     if let Some(from) = &from {
@@ -159,12 +201,17 @@ fn push_entry(config: &Config, fields: &Fields<'_>, append: &mut Append) -> Resu
         .map_err(|refusal| refusal.to_string())
 }
 
-/// Reads a body as JSON, with or without the byte order mark that Windows tools put first.
 fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Response> {
+    parse_with(body, PhantomData)
+}
+
+/// Reads a body as JSON, with or without the byte order mark that Windows tools put first.
+fn parse_with<'a, S: DeserializeSeed<'a>>(body: &'a [u8], seed: S) -> Result<S::Value, Response> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let text = str::from_utf8(body)
         .map_err(|cause| Response::error(400, &format!("the body is not UTF-8: {cause}")))?;
-    serde_json::from_str(text).map_err(|cause| {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    seed.deserialize(&mut reader).and_then(|value| reader.end().map(|()| value)).map_err(|cause| {
         let fault = if cause.is_data() { "has the wrong shape" } else { "is not JSON" };
         Response::error(400, &format!("the body {fault}: {cause}"))
     })
@@ -223,11 +270,11 @@ impl Response {
     pub(crate) fn json(status: u16, value: &impl Serialize) -> Self {
         let mut body = Vec::new();
         json::value(&mut body, value);
-        Self { status, body }
+        Self { status, body: body.into() }
     }
 
     pub(crate) fn no_content() -> Self {
-        Self { status: 204, body: Vec::new() }
+        Self { status: 204, body: Bytes::new() }
     }
 
     pub(crate) fn receipt(outcome: Outcome) -> Self {
@@ -252,11 +299,15 @@ impl Response {
             json::value(&mut body, &gap);
         }
         body.push(b'}');
-        Self { status: 200, body }
+        Self { status: 200, body: body.into() }
     }
 
     pub(crate) fn empty_page() -> Self {
-        Self { status: 200, body: br#"{"messages":[]}"#.into() }
+        Self { status: 200, body: Bytes::from_static(br#"{"messages":[]}"#) }
+    }
+
+    pub(crate) fn store_away() -> Self {
+        Self::error(503, "outcome unknown: the store is not answering")
     }
 }
 

@@ -1,7 +1,7 @@
 //! The settings that decisions depend on, with their defaults. Each struct is a table of the
 //! configuration file; `docs/configuration.md` describes the keys.
 
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
@@ -10,6 +10,9 @@ use crate::rules::{Policy, Rules};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
+/// The most for a size that bounds a message or a batch: SQLite takes no blob over 1 GB, and
+/// lengths are kept in 32 bits.
+const MAX_PIECE: usize = 512 * MIB;
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
@@ -41,7 +44,7 @@ impl Config {
 
     /// The largest `data` that any channel takes.
     pub fn largest_data(&self) -> usize {
-        self.channels.largest_data().max(self.limits.data_size)
+        self.channels.largest_data().map_or(0, |(size, _)| size).max(self.limits.data_size)
     }
 
     /// Checks the settings that must agree with each other.
@@ -50,8 +53,15 @@ impl Config {
         // The rest of a publish: its field names, a `seq`, and a channel with every byte escaped.
         let publish = self.largest_data() + limits.headers_size + 2 * KIB;
         if limits.frame_size < publish {
+            let rule = self.channels.largest_data().filter(|&(size, _)| size > limits.data_size);
             return Err(Conflict {
-                keys: ["limits.frame_size", "limits.data_size"],
+                keys: &[
+                    "limits.frame_size",
+                    "channels.data_size",
+                    "limits.data_size",
+                    "limits.headers_size",
+                ],
+                rule: rule.map(|(_, pattern)| pattern.as_str().into()),
                 msg: format!(
                     "`limits.frame_size` must be at least {publish} bytes, to hold a publish with \
                      the largest `data_size` and `headers_size`"
@@ -60,7 +70,8 @@ impl Config {
         }
         if timeouts.silence <= timeouts.heartbeat {
             return Err(Conflict {
-                keys: ["timeouts.silence", "timeouts.heartbeat"],
+                keys: &["timeouts.silence", "timeouts.heartbeat"],
+                rule: None,
                 msg: "`timeouts.silence` must be longer than `timeouts.heartbeat`".into(),
             });
         }
@@ -98,12 +109,14 @@ impl TryFrom<String> for Origin {
     }
 }
 
-/// Two settings that cannot both hold.
+/// Settings that cannot all hold.
 #[derive(Debug, thiserror::Error)]
 #[error("{msg}")]
 pub struct Conflict {
     /// The settings, each as `table.key`.
-    pub keys: [&'static str; 2],
+    pub keys: &'static [&'static str],
+    /// The pattern of the `[[channels]]` rule that is involved, if one is.
+    pub rule: Option<String>,
     msg: String,
 }
 
@@ -133,19 +146,19 @@ table! {
     /// `[limits]`: sizes and counts that clients meet.
     Limits {
         /// Bytes of a message's `data`.
-        data_size: usize as "size" = MIB,
+        data_size: usize as "piece" = MIB,
         /// Levels of arrays and objects in `data`.
         data_depth: usize as "count" = 128,
         /// Bytes of a message's `headers`.
-        headers_size: usize as "size" = 8 * KIB,
+        headers_size: usize as "piece" = 8 * KIB,
         /// Bytes of a frame or an assembled message.
-        frame_size: usize as "size" = 2 * MIB,
+        frame_size: usize as "piece" = 2 * MIB,
         /// Bytes of the HTTP request that opens a connection.
-        request_size: usize as "size" = 32 * KIB,
+        request_size: usize as "piece" = 32 * KIB,
         /// Bytes of a `hello`.
-        hello_size: usize as "size" = 64 * KIB,
+        hello_size: usize as "piece" = 64 * KIB,
         /// Bytes of a request body on the HTTP API.
-        api_body_size: usize as "size" = 16 * MIB,
+        api_body_size: usize as "piece" = 16 * MIB,
         /// Subscriptions of one connection.
         subscriptions: usize as "count" = 1000,
         /// Messages sent on a cursor and not yet acknowledged.
@@ -157,7 +170,7 @@ table! {
         /// Messages in a `history` answer or an HTTP page.
         page_messages: usize as "count" = 1000,
         /// Bytes after which such a page ends early.
-        page_size: usize as "size" = 512 * KIB,
+        page_size: usize as "piece" = 512 * KIB,
         /// Bytes of storage above which publishes get 507.
         storage_size: Option<usize> as "some_size" = None,
     }
@@ -217,14 +230,25 @@ table! {
         /// How long a message stays in that cache.
         cache_age: Duration as "span" = Duration::from_secs(5 * MINUTE),
         /// Bytes of messages that one connection is given per write.
-        write_size: usize as "size" = 64 * KIB,
+        write_size: usize as "piece" = 64 * KIB,
         /// Bytes of publishes gathered for the next commit before publishers must wait.
-        commit_size: usize as "size" = 4 * MIB,
+        commit_size: usize as "piece" = 4 * MIB,
     }
 }
 
 fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
-    NonZeroUsize::deserialize(deserializer).map(NonZeroUsize::get)
+    let count = i64::deserialize(deserializer).ok().and_then(|count| count.try_into().ok());
+    count
+        .filter(|&count| count > 0)
+        .ok_or_else(|| de::Error::custom("write a whole number above zero"))
+}
+
+/// A [`size`] of something that is held in one piece.
+fn piece<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    match size(deserializer)? {
+        bytes @ ..=MAX_PIECE => Ok(bytes),
+        _ => Err(de::Error::custom(format!("this size must be at most {}MiB", MAX_PIECE / MIB))),
+    }
 }
 
 /// A number of bytes, or text such as `"64KiB"`.
@@ -242,9 +266,17 @@ fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error
     };
     let text = String::deserialize(deserializer).map_err(|cause| hint(&cause))?;
     match humantime::parse_duration(&text).map_err(|cause| hint(&cause))? {
-        Duration::ZERO => Err(de::Error::custom("a time must be above zero")),
+        span if span < Duration::from_millis(1) => {
+            Err(de::Error::custom("a time must be above zero, and at least 1ms"))
+        }
         span => Ok(span),
     }
+}
+
+pub(crate) fn some_count<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<NonZeroU64>, D::Error> {
+    count(from).map(|count| NonZeroU64::new(count as u64))
 }
 
 pub(crate) fn some_size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {

@@ -1,14 +1,16 @@
 //! Places in a channel, and what it means when a reader's place is not in the log.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::id::MessageId;
+use crate::wire::json;
 
 /// The last message that a reader has seen. Without an id it is taken on trust.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(expecting = r#"a position such as {"offset":41,"id":"…"}"#)]
 pub struct Position {
     /// The message's offset; 0 is before the first message.
+    #[serde(deserialize_with = "offset")]
     pub offset: u64,
     /// The message's id, which tells this log from one that was wiped or rolled back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,6 +44,12 @@ impl Position {
             None => self.offset > other.offset,
         }
     }
+}
+
+fn offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let number = serde_json::Number::deserialize(deserializer)?;
+    let whole = number.as_u64().or_else(|| json::whole(number.as_f64()?));
+    whole.ok_or_else(|| de::Error::custom("`offset` must be a whole number, not below 0"))
 }
 
 /// Tells a reader that it cannot have what follows its position, and where delivery goes on.

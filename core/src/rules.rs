@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::config::{Limits, Retention, some_size, some_span};
+use crate::config::{Limits, Retention, some_count, some_size, some_span};
 use crate::name::{self, Pattern};
 
 /// One `[[channels]]` table. What it leaves out comes from a broader rule or the defaults.
@@ -19,6 +19,7 @@ pub struct Rule {
     #[serde(default, deserialize_with = "some_span")]
     pub retention: Option<Duration>,
     /// See [`Policy::max_messages`].
+    #[serde(default, deserialize_with = "some_count")]
     pub max_messages: Option<NonZeroU64>,
     /// See [`Policy::max_bytes`].
     #[serde(default, deserialize_with = "some_size")]
@@ -83,8 +84,10 @@ impl Rules {
         }
     }
 
-    pub(crate) fn largest_data(&self) -> usize {
-        self.0.iter().filter_map(|rule| rule.data_size).max().unwrap_or(0)
+    /// The largest `data_size`, with the pattern of its rule.
+    pub(crate) fn largest_data(&self) -> Option<(usize, &Pattern)> {
+        let sizes = self.0.iter().filter_map(|rule| Some((rule.data_size?, &rule.pattern)));
+        sizes.max_by_key(|&(size, _)| size)
     }
 }
 

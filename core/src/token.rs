@@ -23,6 +23,9 @@ use crate::time::WallTime;
 /// RFC 7518 §3.2: an HS256 key is at least as long as the hash.
 pub const MIN_SECRET_BYTES: usize = 32;
 
+/// As seconds this is the year 5138, and as milliseconds 1973, so a later `exp` is in the wrong unit.
+const LATEST_EXP: f64 = 1e11;
+
 /// The secret that signs and verifies tokens.
 #[derive(Clone)]
 pub struct Key(Hmac<Sha256>);
@@ -112,6 +115,9 @@ pub enum TokenError {
     /// It has been spent.
     #[error("token was already used")]
     Used,
+    /// It may have been spent: it is as old as spent tokens that are no longer remembered.
+    #[error("token is too old to tell whether it was used: the gateway's clock has been set back")]
+    Forgotten,
     /// The user's sessions were revoked after it was issued.
     #[error("token was issued before the user was revoked")]
     Revoked,
@@ -214,7 +220,8 @@ impl RawClaims<'_> {
         let user = text_claim("sub", self.sub)?.ok_or_else(|| missing("sub"))?;
         name::check_user(&user).map_err(|cause| TokenError::Claim("sub", format!("it {cause}")))?;
         let issued: f64 = claim("iat", self.iat)?.ok_or_else(|| missing("iat"))?;
-        let ends = claim("exp", self.exp)?.unwrap_or(issued + rules.default_life.as_secs_f64());
+        let exp: Option<f64> = claim("exp", self.exp)?;
+        let ends = exp.unwrap_or(issued + rules.default_life.as_secs_f64());
         let starts = claim("nbf", self.nbf)?.unwrap_or(0.0);
 
         let (now, window) = (now.0 as f64 / 1000.0, rules.window.as_secs_f64());
@@ -227,6 +234,8 @@ impl RawClaims<'_> {
             return Err(TokenError::NotYet(span(starts - now)));
         } else if ends <= now {
             return Err(TokenError::Expired(span(now - ends)));
+        } else if exp > Some(LATEST_EXP) {
+            return Err(TokenError::Claim("exp", "it must be in seconds, not milliseconds".into()));
         }
 
         let patterns = |name, raw| claim::<Vec<Pattern>>(name, raw).map(Option::unwrap_or_default);

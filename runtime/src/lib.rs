@@ -34,4 +34,4 @@ pub use client::Client;
 pub use data_dir::{DataDir, Secret};
 pub use error::Error;
 pub use server::{Server, client_url, fresh_claims};
-pub use settings::{Address, Settings, Threads};
+pub use settings::{Address, Directory, Settings, Threads};

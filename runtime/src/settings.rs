@@ -70,13 +70,17 @@ impl Settings {
             Config { allowed_origins, limits, timeouts, tokens, retention, buffers, channels };
         config.check().map_err(|conflict| {
             at(
-                conflict.keys.iter().find_map(|key| locate(&text, key)).unwrap_or(0),
+                conflict
+                    .keys
+                    .iter()
+                    .find_map(|key| locate(&text, key, conflict.rule.as_deref()))
+                    .unwrap_or(0),
                 conflict.to_string(),
             )
         })?;
 
         let defaults = Self::default();
-        let beside_file = |dir| path.parent().unwrap_or(Path::new("")).join(dir);
+        let beside_file = |dir: Directory| path.parent().unwrap_or(Path::new("")).join(dir.0);
         Ok(Self {
             listen: file.listen.map_or(defaults.listen, |address| address.0),
             api_listen: file.api_listen.map_or(defaults.api_listen, |address| address.0),
@@ -93,7 +97,7 @@ impl Settings {
 struct File {
     listen: Option<Address>,
     api_listen: Option<Address>,
-    data_dir: Option<PathBuf>,
+    data_dir: Option<Directory>,
     threads: Option<Threads>,
     allowed_origins: Option<Vec<Origin>>,
     limits: Limits,
@@ -115,15 +119,45 @@ impl File {
             (offset(&error), format!("`{}`: {}", key.unwrap_or_default().trim(), error.message()))
         })?;
         serde_path_to_error::deserialize(document).map_err(|error| {
-            (offset(error.inner()), format!("`{}`: {}", error.path(), error.inner().message()))
+            let key = error.path().to_string();
+            let msg = match key.rsplit('.').next() {
+                Some("secret") => "the file holds no secrets; set MOORLINE_SECRET",
+                Some("api_key") => "the file holds no secrets; set MOORLINE_API_KEY",
+                _ => error.inner().message(),
+            };
+            (offset(error.inner()), format!("`{key}`: {msg}"))
         })
     }
 }
 
-/// The offset of `table.key`, if the file sets it.
-fn locate(text: &str, key: &str) -> Option<usize> {
-    let (table, key) = key.split_once('.')?;
-    Some(DeTable::parse(text).ok()?.get_ref().get(table)?.get_ref().get(key)?.span().start)
+/// The offset of `table.key`, if the file sets it. In a list of tables, the one meant is the rule
+/// with this `pattern`.
+fn locate(text: &str, key: &str, pattern: Option<&str>) -> Option<usize> {
+    let ((table, key), document) = (key.split_once('.')?, DeTable::parse(text).ok()?);
+    let mut table = document.get_ref().get(table)?.get_ref();
+    if let Some(rules) = table.as_array() {
+        let mut rules = rules.iter().map(|rule| rule.get_ref());
+        table = rules
+            .find(|rule| rule.get("pattern").and_then(|it| it.get_ref().as_str()) == pattern)?;
+    }
+    Some(table.get(key)?.span().start)
+}
+
+/// A directory, as a flag or the file gives it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "PathBuf")]
+pub struct Directory(pub PathBuf);
+
+impl TryFrom<PathBuf> for Directory {
+    type Error = &'static str;
+
+    fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
+        if path.starts_with("~") {
+            Err("only a shell expands `~`; write the whole path")
+        } else {
+            Ok(Self(path))
+        }
+    }
 }
 
 /// A host and a port, as a flag or the file gives them.

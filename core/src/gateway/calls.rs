@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use super::channels::{ChannelKey, Sighting};
+use super::channels::ChannelKey;
 use super::link::Purpose;
+use super::pages::Asker;
 use super::{Action, Gateway, Timer};
 use crate::api::{Call, Response, Work};
-use crate::name::Name;
-use crate::store::{Read, Reply, Request, Start};
+use crate::store::{Page, Read, Reply, Request, Start};
 use crate::time::{Instant, Now};
 
 /// The adapter's own number for a call, given back with its answer.
@@ -21,7 +21,6 @@ pub type CallId = usize;
 pub(super) enum Shape {
     Single,
     List,
-    Page(Name),
 }
 
 #[derive(Debug, Default)]
@@ -49,12 +48,15 @@ impl Gateway {
     /// Takes a request of the HTTP API. Exactly one [`Action::Answer`] with `id` follows.
     pub fn handle_call(&mut self, now: Now, id: CallId, call: Call) {
         self.now = now;
+        if self.audit.is_store_hung() {
+            return self.actions.push_back(Action::Answer(id, Response::store_away()));
+        }
         let (request, shape) = match call.0 {
             Work::Ask(request) => (request, Shape::Single),
             Work::Batch(request) => (request, Shape::List),
             Work::Revoke(user) => (Request::Revoke(user, now.wall.seconds()), Shape::Single),
             Work::Read(read, wait) if read.watch => return self.begin_poll(id, read, wait),
-            Work::Read(read, _) => (Request::Read(read.clone()), Shape::Page(read.channel)),
+            Work::Read(read, _) => return self.pages.ask(read, Asker::Call(id)),
         };
         self.link.ask(request, Purpose::Call(id, shape));
     }
@@ -66,13 +68,12 @@ impl Gateway {
         let response = match (reply, shape) {
             (Reply::Appended(_, outcomes), Shape::List) => Response::receipts(outcomes),
             (Reply::Appended(_, outcomes), _) => Response::receipt(outcomes[0]),
-            (Reply::Page(page), Shape::Page(channel)) => Response::page(&channel, &page),
             (Reply::Channel(info), _) => Response::json(200, &info),
             (Reply::Done | Reply::Cursor(_), _) => Response::no_content(),
             (Reply::BeyondHead(head), _) => {
                 Response::error(400, &format!("the position is beyond the head, which is {head}"))
             }
-            _ => Response::error(503, "outcome unknown: the store is not answering"),
+            _ => Response::store_away(),
         };
         self.actions.push_back(Action::Answer(id, response));
     }
@@ -86,19 +87,22 @@ impl Gateway {
     }
 
     fn read_for_poll(&mut self, key: u32) {
-        let poll = &self.polls.all[key as usize];
-        let sighting = self.channels.begin_sighting(poll.channel);
-        self.link.ask(Request::Read(poll.read.clone()), Purpose::LongPoll(key, sighting));
+        self.pages.ask(self.polls.all[key as usize].read.clone(), Asker::LongPoll(key));
     }
 
-    pub(super) fn on_poll_reply(&mut self, key: u32, sighting: Sighting, reply: Reply) {
-        self.end_sighting(sighting, reply.head());
+    /// There is no page if the store failed.
+    pub(super) fn on_poll_page(
+        &mut self,
+        key: u32,
+        page: Option<&Page>,
+        response: impl FnOnce() -> Response,
+    ) {
         let poll = &mut self.polls.all[key as usize];
-        match &reply {
-            Reply::Page(page) if page.run.count() == 0 && page.gap().is_none() => {
+        match page {
+            Some(page) if page.run.count() == 0 && page.gap().is_none() => {
                 poll.read.start = Start::After(page.run.before);
                 if self.stopping || poll.until <= self.now.mono {
-                    return self.end_poll(key, None);
+                    return self.end_poll(key, Response::empty_page());
                 }
                 if self.channels[poll.channel].head != Some(page.head) {
                     return self.read_for_poll(key);
@@ -106,7 +110,7 @@ impl Gateway {
                 self.polls.resting.insert((poll.channel, key));
                 self.timers.arm(poll.until, Timer::LongPoll(key));
             }
-            _ => self.end_poll(key, Some(reply)),
+            _ => self.end_poll(key, response()),
         }
     }
 
@@ -120,7 +124,7 @@ impl Gateway {
 
     pub(super) fn on_poll_timeout(&mut self, key: u32) {
         self.stop_resting(key);
-        self.end_poll(key, None);
+        self.end_poll(key, Response::empty_page());
     }
 
     pub(super) fn end_polls(&mut self) {
@@ -135,13 +139,9 @@ impl Gateway {
         self.timers.cancel(poll.until, Timer::LongPoll(key));
     }
 
-    /// With no reply, the answer is that nothing came.
-    fn end_poll(&mut self, key: u32, reply: Option<Reply>) {
-        let LongPoll { call, channel, read, .. } = self.polls.all.remove(key as usize);
-        match reply {
-            Some(reply) => self.on_call_reply(call, Shape::Page(read.channel), reply),
-            None => self.actions.push_back(Action::Answer(call, Response::empty_page())),
-        }
+    fn end_poll(&mut self, key: u32, response: Response) {
+        let LongPoll { call, channel, .. } = self.polls.all.remove(key as usize);
+        self.actions.push_back(Action::Answer(call, response));
         self.unpin(channel);
     }
 }

@@ -1,5 +1,6 @@
 //! What the client port answers over HTTP: the upgrade at `/ws`, and the health checks.
 
+use tungstenite::http::Method;
 use tungstenite::http::header::ORIGIN;
 
 use super::conn::{Active, ConnId, Phase, State};
@@ -11,9 +12,13 @@ impl Gateway {
     /// Takes the next bytes of a request, and gives those that follow it.
     pub(super) fn read_request<'a>(&mut self, id: ConnId, input: &'a mut [u8]) -> &'a mut [u8] {
         let State::Upgrading(reader) = &mut self.conns[id].state else { return input };
+        let mut is_head = false;
         let upgraded = match reader.push(input, self.config.limits.request_size) {
             Ok(None) => return &mut [],
-            Ok(Some((request, used))) => self.route(request).map(|response| (response, used)),
+            Ok(Some((request, used))) => {
+                is_head = request.method() == Method::HEAD;
+                self.route(request).map(|response| (response, used))
+            }
             Err(answer) => Err(answer),
         };
         match upgraded {
@@ -23,6 +28,11 @@ impl Gateway {
                 let active = Active { decoder, parked: None, phase };
                 self.enter(id, State::Active(active), Cause::Upgraded);
                 &mut input[used..]
+            }
+            Err(answer) if is_head => {
+                self.write(id, |out| _ = answer.write_head(out));
+                self.drain(id, Cause::Answered, answer.status);
+                &mut []
             }
             Err(answer) => {
                 self.answer_http(id, Cause::Answered, &answer);

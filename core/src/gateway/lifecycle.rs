@@ -126,7 +126,9 @@ impl Gateway {
 
     /// Whether no connection is left and the store owes nothing.
     pub fn is_settled(&self) -> bool {
-        self.conns.iter().len() == 0 && self.link.awaited() == 0 && self.commits.weight() == 0
+        self.conns.iter().len() == 0
+            && self.link.awaited() + self.pages.len() == 0
+            && self.commits.weight() == 0
     }
 
     pub(super) fn enter(&mut self, id: ConnId, state: State, cause: Cause) {

@@ -6,6 +6,7 @@ use super::calls::{CallId, Shape};
 use super::channels::Sighting;
 use super::conn::ConnId;
 use super::fetch::Range;
+use super::pages::Paging;
 use super::session::{Claiming, Resuming};
 use super::subscribe::SubKey;
 use super::{Cause, Gateway};
@@ -24,7 +25,7 @@ pub(super) enum Purpose {
     Commit,
     Fetch(Range, Sighting),
     Call(CallId, Shape),
-    LongPoll(u32, Sighting),
+    Page(Box<Paging>),
     Revocations,
     Check(Vec<ConnId>),
     Heads(Vec<Sighting>),
@@ -38,7 +39,6 @@ pub(super) enum SessionStep {
     Refresh,
     Bye,
     Locate(SubKey, Sighting),
-    History(Name),
     /// With the subscription's channel, and the offset that had been sent on it.
     Ack(Name, u64),
     /// With the weight that it added to the session's unanswered.
@@ -81,6 +81,9 @@ impl Gateway {
     /// The next request for the store.
     pub fn poll_request(&mut self) -> Option<Request> {
         if self.link.unsent.is_empty() {
+            self.send_pages();
+        }
+        if self.link.unsent.is_empty() {
             self.begin_commit();
         }
         self.link.unsent.pop_front()
@@ -104,7 +107,7 @@ impl Gateway {
         self.link.failing = matches!(reply, Reply::Failed);
         if self.link.failing {
             self.counters.store_failures += 1;
-            self.audit.doubt();
+            self.audit.note_failure();
         }
         match self.link.awaited.pop_front().expect("a store answers each request once") {
             Purpose::Nothing => {}
@@ -114,7 +117,7 @@ impl Gateway {
             Purpose::Commit => self.on_committed(reply),
             Purpose::Fetch(range, sighting) => self.on_fetched(range, sighting, reply),
             Purpose::Call(call, shape) => self.on_call_reply(call, shape, reply),
-            Purpose::LongPoll(poll, sighting) => self.on_poll_reply(poll, sighting, reply),
+            Purpose::Page(paging) => self.on_page(*paging, reply),
             Purpose::Revocations => self.on_revocations(reply),
             Purpose::Check(ids) => self.on_checked(ids, reply),
             Purpose::Heads(sightings) => self.on_heads(sightings, reply),
@@ -140,9 +143,6 @@ impl Gateway {
             (SessionStep::Refresh, Reply::Claimed(claimed)) => self.on_refreshed(id, Ok(claimed)),
             (SessionStep::Refresh, Reply::TokenRefused(error)) => self.on_refreshed(id, Err(error)),
             (SessionStep::Locate(sub, _), Reply::Page(page)) => self.on_located(sub, &page),
-            (SessionStep::History(name), Reply::Page(page)) => {
-                self.on_history_page(id, &name, &page)
-            }
             (SessionStep::Ack(name, sent), Reply::Cursor(at)) => self.on_acked(id, &name, at, sent),
             (_, Reply::Ousted(why)) => self.oust(id, why),
             _ => self.store_away(id, None),

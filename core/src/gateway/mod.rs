@@ -17,6 +17,7 @@ mod lifecycle;
 mod link;
 mod liveness;
 mod output;
+mod pages;
 mod publish;
 mod session;
 mod signal;
@@ -115,6 +116,7 @@ pub struct Gateway {
     channels: channels::Channels,
     cache: cache::Cache,
     fetches: fetch::Fetches,
+    pages: pages::Pages,
     commits: publish::Commits,
     polls: calls::Polls,
     audit: audit::Audit,
@@ -140,6 +142,7 @@ impl Gateway {
             channels: channels::Channels::new(rng.next_u64()),
             cache: cache::Cache::default(),
             fetches: fetch::Fetches::new(rng.next_u64()),
+            pages: pages::Pages::new(rng.next_u64()),
             commits: publish::Commits::default(),
             polls: calls::Polls::default(),
             audit: audit::Audit::default(),
@@ -178,7 +181,7 @@ impl Gateway {
     /// is left to poll, or work that was put off for fairness remains.
     pub fn next_deadline(&self) -> Instant {
         let queued = !self.runnable.is_empty() || !self.actions.is_empty();
-        if queued || self.writer.has_work() || self.link.has_unsent() {
+        if queued || self.writer.has_work() || self.link.has_unsent() || self.pages.can_send() {
             return self.now.mono;
         }
         self.timers.next_deadline().expect("the audit is always armed")
@@ -189,8 +192,9 @@ impl Gateway {
         self.actions.pop_front()
     }
 
-    /// Whether new connections can be served: the shard is not stopping, and its store answers.
+    /// Whether new connections can be served: the shard is not stopping, and its store has
+    /// neither failed nor kept it waiting in the last few seconds.
     pub fn is_ready(&self) -> bool {
-        !self.stopping && !self.link.is_failing()
+        !self.stopping && self.audit.is_store_well()
     }
 }

@@ -127,6 +127,11 @@ impl Output {
         self.len() > 4 * config.buffers.write_size
     }
 
+    /// Whether the stream has taken all that it was offered, and not too much waits for its turn.
+    pub(super) fn is_keeping_up(&self, config: &Config) -> bool {
+        self.flow != Flow::Blocked && !self.is_overfull(config)
+    }
+
     /// Since when waiting output has made no progress.
     pub(super) fn stalled_since(&self) -> Option<Instant> {
         self.queue.as_ref()?.stalled

@@ -43,7 +43,7 @@ impl Gateway {
             let sub = &self.subs[key as usize];
             let at_head = sub.progress != Progress::Locating
                 && Some(sub.position) == self.channels[channel].head;
-            if at_head && self.conns[id].output.room(&self.config) > 0 {
+            if at_head && self.conns[id].output.is_keeping_up(&self.config) {
                 self.write_shared(id, frame.clone());
                 self.counters.signals += 1;
             }

@@ -60,7 +60,7 @@ pub struct Inventory {
     pub channels: usize,
     /// Long polls.
     pub long_polls: usize,
-    /// Ranges that readers wait for.
+    /// Ranges and pages that readers wait for.
     pub fetches: usize,
     /// Timers, other than the audit's.
     pub timers: usize,
@@ -94,7 +94,7 @@ impl Gateway {
             subscriptions: self.subs.len(),
             channels: self.channels.len(),
             long_polls: self.polls.len(),
-            fetches: self.fetches.len(),
+            fetches: self.fetches.len() + self.pages.len(),
             timers: self.timers.armed() - 1,
             input_bytes: self.conns.iter().map(|conn| input(&conn.state)).sum(),
             output_bytes: self.conns.iter().map(|conn| conn.output.len()).sum(),

@@ -1,17 +1,20 @@
 //! Starting and ending subscriptions, and `history`.
 
+use bytes::Bytes;
+
 use super::Gateway;
 use super::channels::ChannelKey;
 use super::conn::{Busy, ConnId};
 use super::cursor::Window;
 use super::input::Served;
 use super::link::SessionStep;
+use super::pages::Asker;
 use crate::api::DEFAULT_LIMIT;
 use crate::position::Position;
 use crate::rights::Right;
 use crate::store::{Cursor, Page, Read, Request, Start};
 use crate::wire::inbound::Subscribe;
-use crate::wire::outbound::{self, Outbound};
+use crate::wire::outbound::Outbound;
 
 pub(super) type SubKey = u32;
 
@@ -124,15 +127,23 @@ impl Gateway {
             bytes: limits.page_size,
             watch: false,
         };
-        self.conns.open(id).busy = Busy::Reading;
-        let step = SessionStep::History(read.channel.clone());
-        self.ask_for(id, Request::Read(read), step);
+        let session = self.conns.open(id);
+        session.busy = Busy::Reading;
+        session.requests += 1;
+        self.pages.ask(read, Asker::History(id));
         Ok(())
     }
 
-    pub(super) fn on_history_page(&mut self, id: ConnId, name: &str, page: &Page) {
-        self.conns.open(id).busy = Busy::No;
-        self.send_text(id, |out| outbound::history(out, name, &page.run));
+    /// There is no frame if the store failed.
+    pub(super) fn on_history_page(&mut self, id: ConnId, frame: Option<Bytes>) {
+        let Some(session) = self.conns.session(id) else { return };
+        session.busy = Busy::No;
+        session.requests -= 1;
+        match frame {
+            Some(frame) => self.write_shared(id, frame),
+            None => self.store_away(id, None),
+        }
+        self.unpark(id);
     }
 
     fn check_right_to_read(&mut self, id: ConnId, name: &str) -> Served {

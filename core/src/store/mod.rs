@@ -101,8 +101,8 @@ pub enum Request {
     Heads(Vec<Name>),
     /// Send no more notices about this channel.
     Unwatch(Name),
-    /// Move a session's cursor to a position, unless it is there or further on. Answered with
-    /// [`Reply::Cursor`].
+    /// Move a session's cursor to a position, unless it is there or further on in this log.
+    /// Answered with [`Reply::Cursor`].
     Ack(Hold, Name, Cursor, Position),
     /// Put a cursor at a position, unless that is beyond the head. Answered with
     /// [`Reply::Cursor`] or [`Reply::BeyondHead`].
@@ -127,7 +127,7 @@ impl Request {
 }
 
 /// Names a cursor within a channel.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Cursor {
     /// Its owner. The HTTP API's own cursors have none.
     pub user: Option<Name>,
@@ -136,7 +136,7 @@ pub struct Cursor {
 }
 
 /// A read of consecutive messages.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Read {
     /// The channel.
     pub channel: Name,
@@ -151,7 +151,7 @@ pub struct Read {
 }
 
 /// Where a [`Read`] starts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Start {
     /// After this position. If it is not in the log: after the newest message whose id is not
     /// above its id, or, if it has no id, after the nearest offset.

@@ -92,11 +92,10 @@ impl<'a> Fields<'a> {
         self.read(field, "a string", json::as_text)
     }
 
-    /// A whole number. `7.0` is one, since some languages have no other way to write it.
+    /// A [whole](json::whole) number.
     pub(crate) fn count(&self, field: Field) -> Result<Option<u64>, String> {
-        let whole = |n: &f64| n.fract() == 0.0 && (0.0..9e15).contains(n);
         self.read(field, "a whole number, not below 0", |raw| {
-            raw.parse().ok().or_else(|| raw.parse().ok().filter(whole).map(|n| n as u64))
+            raw.parse().ok().or_else(|| raw.parse().ok().and_then(json::whole))
         })
     }
 

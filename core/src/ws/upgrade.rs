@@ -7,7 +7,7 @@ use tungstenite::error::ProtocolError;
 use tungstenite::handshake::machine::TryParse;
 use tungstenite::handshake::server::{create_response, write_response};
 use tungstenite::http::header::{CONNECTION, UPGRADE};
-use tungstenite::http::{HeaderValue, StatusCode};
+use tungstenite::http::{HeaderValue, Method, StatusCode, Version};
 
 pub use tungstenite::handshake::server::Request;
 
@@ -28,6 +28,12 @@ impl Answer {
 
     /// Appends the response, whose body is `{"code":…,"msg":…}`.
     pub fn write(&self, out: &mut Vec<u8>) {
+        let body = self.write_head(out);
+        out.extend_from_slice(body.as_bytes());
+    }
+
+    /// Appends the response as a `HEAD` request gets it, and gives the body that was left out.
+    pub(crate) fn write_head(&self, out: &mut Vec<u8>) -> String {
         let status = StatusCode::from_u16(self.status).expect("our own status codes are valid");
         let body = serde_json::json!({ "code": self.status, "msg": self.msg }).to_string();
         let hint = match self.status {
@@ -38,10 +44,11 @@ impl Answer {
         write!(
             out,
             "HTTP/1.1 {status}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\
-             Connection: close\r\n{hint}\r\n{body}",
+             Connection: close\r\n{hint}\r\n",
             body.len()
         )
         .expect("a Vec takes any write");
+        body
     }
 }
 
@@ -63,12 +70,27 @@ impl RequestReader {
         if before > 0 && !at_limit && !piece.contains(&b'\n') {
             return Ok(None);
         }
-        match Request::try_parse(&self.held).map_err(refusal)? {
+        let parsed = Request::try_parse(&self.held).or_else(|error| match error {
+            Error::Protocol(ProtocolError::WrongHttpMethod | ProtocolError::WrongHttpVersion) => {
+                probe(&self.held).map(|request| Some((self.held.len(), request))).ok_or(error)
+            }
+            _ => Err(error),
+        });
+        match parsed.map_err(refusal)? {
             Some((size, request)) => Ok(Some((request, size - before))),
             None if at_limit => Err(Answer::new(431, format!("the request is over {max} bytes"))),
             None => Ok(None),
         }
     }
+}
+
+/// The first line of a whole request that can open no WebSocket, but may be a health check: load
+/// balancers send those as `HEAD`, or in HTTP/1.0.
+fn probe(request: &[u8]) -> Option<Request> {
+    let mut words = request.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let method = Method::from_bytes(words.next()?).ok();
+    let method = method.filter(|method| [Method::GET, Method::HEAD].contains(method))?;
+    Request::builder().method(method).uri(words.next()?).version(Version::HTTP_10).body(()).ok()
 }
 
 /// Appends the 101 response to `request`, if it asks for a WebSocket.

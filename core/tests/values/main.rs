@@ -4,6 +4,7 @@
 
 mod framing;
 mod marks;
+mod pages;
 mod resume;
 mod rules;
 mod seq_window;

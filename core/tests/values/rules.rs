@@ -84,7 +84,7 @@ fn a_bad_rule_is_refused_with_its_cause() {
         (json!([{"pattern": "a", "retention": 30}]), r#"such as "30s""#),
         (json!([{"pattern": "a", "retention": "0s"}]), "above zero"),
         (json!([{"pattern": "a", "max_bytes": 0}]), "above zero"),
-        (json!([{"pattern": "a", "max_messages": 0}]), "nonzero"),
+        (json!([{"pattern": "a", "max_messages": 0}]), "above zero"),
     ] {
         let error = serde_json::from_value::<Rules>(rules).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");

@@ -223,7 +223,10 @@ fn rights_last_until_exp_or_a_day_after_iat() {
     assert_eq!(life(json!({"iat": NOW - 100})), 86_300_000);
     assert_eq!(life(json!({"iat": NOW - 100, "exp": NOW + 1})), 1000);
     assert_eq!(life(json!({"iat": NOW as f64 - 0.5, "exp": NOW as f64 + 0.25})), 250);
-    assert!(life(json!({"exp": 1e300})) > 1 << 50);
+    assert!(life(json!({"exp": 99_999_999_999_u64})) > 1 << 46);
+    for exp in [json!((NOW + 3600) * 1000), json!(1e300)] {
+        assert!(refusal(json!({"exp": exp})).contains("`exp` claim: it must be in seconds"));
+    }
     assert_eq!(refusal(json!({"exp": NOW})), "token expired 0 seconds ago");
     assert_eq!(refusal(json!({"exp": NOW - 90})), "token expired 90 seconds ago");
 }

@@ -11,8 +11,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use moorline::{Address, Secret, Settings};
+use moorline::{Address, Directory, Secret, Settings};
 
 const SECRETS: &str = "\
 Secrets:
@@ -51,7 +52,8 @@ struct Gateway {
     config: Option<PathBuf>,
     /// Where messages, sessions and made secrets are kept [default: ./moorline-data]
     #[arg(long, global = true, env = "MOORLINE_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[arg(value_parser = PathBufValueParser::new().try_map(Directory::try_from))]
+    data_dir: Option<Directory>,
     /// Where clients connect [default: 127.0.0.1:7400]
     #[arg(long, global = true, env = "MOORLINE_LISTEN", value_name = "HOST:PORT", value_parser = address)]
     listen: Option<Address>,
@@ -84,7 +86,7 @@ impl Gateway {
             self.config.as_deref().map(Settings::from_file).transpose()?.unwrap_or_default();
         settings.listen = self.listen.map_or(settings.listen, |address| address.0);
         settings.api_listen = self.api_listen.map_or(settings.api_listen, |address| address.0);
-        settings.data_dir = self.data_dir.clone().unwrap_or(settings.data_dir);
+        settings.data_dir = self.data_dir.clone().map_or(settings.data_dir, |dir| dir.0);
         settings.secret = secret("MOORLINE_SECRET")?;
         settings.api_key = secret("MOORLINE_API_KEY")?;
         Ok(settings)

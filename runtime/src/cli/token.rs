@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use moorline::core::name::{self, Pattern};
+use moorline::core::time::WallTime;
 use moorline::{Claims, DataDir, Settings, fresh_claims};
 
 #[derive(clap::Args)]
@@ -43,7 +44,11 @@ impl Token {
             signal: texts(&self.signal),
             ..fresh
         };
-        Ok(writeln!(std::io::stdout(), "{}", key.sign(&claims))?)
+        let token = key.sign(&claims);
+        let issued = WallTime(claims.iat as u64 * 1000);
+        key.verify(&token, issued, &settings.config.tokens)
+            .context("the gateway would refuse it")?;
+        Ok(writeln!(std::io::stdout(), "{token}")?)
     }
 }
 

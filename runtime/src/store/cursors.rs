@@ -15,8 +15,9 @@ impl Store {
 
     pub(super) fn ack(&mut self, channel: &str, cursor: &Cursor, to: Position) -> Result<Reply> {
         let at = self.cursor(channel, cursor)?;
+        let moves = to.is_after(at) || (!to.agrees_with(at) && self.is_lost(channel, at)?);
         // Beyond the head, only an id could later show that the position is from a lost log.
-        if to.is_after(at) && (to.id.is_some() || to.offset <= self.head(channel)?.offset) {
+        if moves && (to.id.is_some() || to.offset <= self.head(channel)?.offset) {
             return self.write_cursor(channel, cursor, to);
         }
         Ok(Reply::Cursor(at))

@@ -130,18 +130,14 @@ impl Store {
 
     fn expire_rows(&mut self) -> Result<bool> {
         let mut is_behind = false;
-        let tables =
-            [("marks", false), ("sessions", false), ("spent_tokens", true), ("revocations", true)];
-        for (table, has_tokens) in tables {
-            let issued = if has_tokens { "issued" } else { "NULL" };
+        for table in ["marks", "sessions"] {
             let sql = format!(
-                "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE expires <= ? LIMIT {ROWS})
-                 RETURNING {issued}"
+                "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE expires <= ? LIMIT {ROWS})"
             );
-            let gone = self.db.all(&sql, [self.steady()], |row| row.get::<_, Option<i64>>(0))?;
-            is_behind |= gone.len() == ROWS;
-            self.forgotten_tokens =
-                gone.into_iter().flatten().fold(self.forgotten_tokens, i64::max);
+            is_behind |= self.db.run(&sql, [self.steady()])? == ROWS;
+        }
+        for table in ["spent_tokens", "revocations"] {
+            is_behind |= self.expire_tokens(table, ROWS)? >= ROWS;
         }
         Ok(is_behind)
     }

@@ -79,13 +79,18 @@ impl Journal {
 }
 
 impl Store {
-    /// Writes this transaction's row, and takes a step of the fold.
+    /// Writes this transaction's row.
     pub(super) fn write_journal(&mut self) -> Result<()> {
         let row = mem::take(&mut self.journal.row);
         if !row.is_empty() {
             self.db.run("INSERT INTO journal (changes) VALUES (?)", [&row])?;
             self.journal.note_row(self.db.0.last_insert_rowid(), row.len(), self.time.steady);
         }
+        Ok(())
+    }
+
+    /// Begins a fold if one is due, and takes a step of it.
+    pub(super) fn advance_fold(&mut self) -> Result<()> {
         let is_due =
             |rows: &mut Rows| rows.bytes >= FOLD_BYTES || self.time.steady - rows.since >= FOLD_AGE;
         if !self.journal.is_folding()

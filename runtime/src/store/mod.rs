@@ -75,6 +75,8 @@ pub struct Store {
     journal: journal::Journal,
     /// Whether the four above must be rebuilt, because a transaction failed.
     stale: bool,
+    /// Whether a transaction has failed since the last one that wrote. Reads may work meanwhile.
+    failing: bool,
 
     sweep: expiry::Sweep,
     /// The newest `iat` among the spent tokens that have been forgotten since the start.
@@ -118,6 +120,7 @@ impl Store {
             marks: hash::map(seed),
             journal: journal::Journal::default(),
             stale: true,
+            failing: false,
             sweep: expiry::Sweep::new(now.mono),
             forgotten_tokens: i64::MIN,
             watchers: watchers::Watchers::new(shards, seed),
@@ -138,16 +141,25 @@ impl Store {
     /// shard's events in order. If the commit fails, every request is answered
     /// [`Reply::Failed`] and the store can be asked again.
     pub fn execute(&mut self, now: Now, requests: Vec<(ShardId, Request)>) -> Vec<Vec<Event>> {
-        let askers: Vec<_> = requests.iter().map(|&(shard, _)| shard).collect();
+        let unwatched = |request: &Request| match request {
+            Request::Unwatch(channel) => Some(channel.clone()),
+            _ => None,
+        };
+        let askers: Vec<_> = requests.iter().map(|(shard, it)| (*shard, unwatched(it))).collect();
         if let Err(error) = self.transact(now, requests) {
-            if !std::mem::replace(&mut self.stale, true) {
+            self.stale = true;
+            if !std::mem::replace(&mut self.failing, true) {
                 tracing::error!(%error, "a commit failed; nothing in it was acknowledged");
             }
             self.sweep.rest(now.mono);
             self.watchers.take_events();
             // Some errors end the transaction by themselves, and then there is nothing to undo.
             _ = self.db.run("ROLLBACK", ());
-            for shard in askers {
+            for (shard, unwatched) in askers {
+                // A shard asks again for the watches that it wants, but never for this.
+                if let Some(channel) = unwatched {
+                    self.watchers.unwatch(shard, &channel);
+                }
                 self.watchers.reply(shard, Reply::Failed);
             }
             self.watchers.tell_all(&Notice::Doubt);
@@ -186,16 +198,25 @@ impl Store {
             self.watchers.reply(shard, reply);
         }
         self.announce();
-        if self.sweep.due() <= now.mono {
+        let is_sweep_due = self.sweep.due() <= now.mono;
+        if is_sweep_due {
             self.expire(now.mono)?;
         }
         self.settle_logs()?;
         self.write_journal()?;
-        if self.db.0.total_changes() != changes || self.time.stepped_since(self.saved) {
+        // While writes fail, a fold would fail every read with it, so it is tried only now and then.
+        if !self.failing || is_sweep_due {
+            self.advance_fold()?;
+        }
+        let has_written = self.db.0.total_changes() != changes;
+        if has_written || self.time.stepped_since(self.saved) {
             self.save_meta()?;
         }
         self.db.run("COMMIT", ())?;
         self.stale = false;
+        if has_written && std::mem::take(&mut self.failing) {
+            tracing::info!("commits work again");
+        }
         self.shrink_files();
         Ok(())
     }

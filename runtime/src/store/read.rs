@@ -1,7 +1,7 @@
 //! Reading a channel, from its runs and its tail alike.
 
 use moorline_core::id::MessageId;
-use moorline_core::position::Position;
+use moorline_core::position::{Gap, GapReason, Position};
 use moorline_core::store::{Page, Read, Run, Start, records};
 
 use super::log::{Log, Summary};
@@ -26,6 +26,16 @@ impl Store {
             Start::Before(offset) => (None, self.read_before(log, *offset, read)?),
         };
         Ok(Page { asked: asked.unwrap_or(run.before), run, floor, head })
+    }
+
+    /// Whether `position` is from a log that was wiped or rolled back.
+    pub(super) fn is_lost(&mut self, channel: &str, position: Position) -> Result<bool> {
+        let key = self.log(channel)?;
+        let log = &self.logs.all[key];
+        let Summary { head, floor, .. } = log.summary;
+        let found =
+            self.collect(log, position.offset.clamp(floor.offset, head.offset), 0, 0)?.before;
+        Ok(Gap::between(position, found, floor).is_some_and(|gap| gap.reason == GapReason::Reset))
     }
 
     fn read_after(&self, log: &Log, asked: Position, read: &Read) -> Result<Run> {

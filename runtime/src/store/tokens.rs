@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use moorline_core::name::Name;
 use moorline_core::store::Reply;
+use moorline_core::time::millis;
 use moorline_core::token::{Grant, TokenError};
 
 use super::{Result, Store, db};
@@ -20,9 +21,12 @@ impl Store {
         if self.db.one(sql, [&grant.user], |row| row.get(0))? >= Some(grant.stub.issued) {
             return Ok(Err(TokenError::Revoked));
         }
+        if grant.stub.issued <= self.forgotten_tokens {
+            return Ok(Err(TokenError::Forgotten));
+        }
         let sql = "INSERT OR IGNORE INTO spent_tokens VALUES (?, ?, ?)";
         let row = (grant.stub.id, grant.stub.issued, self.token_expiry());
-        let is_new = grant.stub.issued > self.forgotten_tokens && self.db.run(sql, row)? == 1;
+        let is_new = self.db.run(sql, row)? == 1;
         Ok(if is_new { Ok(()) } else { Err(TokenError::Used) })
     }
 
@@ -40,6 +44,21 @@ impl Store {
         let sql = "SELECT serial, id FROM revocations WHERE serial > ? ORDER BY serial LIMIT ?";
         let read = |row: &rusqlite::Row<'_>| Ok((db::unsigned(row, 0)?, row.get(1)?));
         self.db.all(sql, (after as i64, PAGE), read).map(Reply::Revocations)
+    }
+
+    /// Forgets up to `most` rows of `table`, and gives how many were due. One whose token would
+    /// still work, because the wall clock has been set back, is kept for another term.
+    pub(super) fn expire_tokens(&mut self, table: &str, most: usize) -> Result<usize> {
+        let due = format!("id IN (SELECT id FROM {table} WHERE expires <= ?1 LIMIT {most})");
+        // Two seconds more, since all three times are rounded down.
+        let stale =
+            self.time.wall.seconds() - (millis(self.config.tokens.window) / 1000) as i64 - 2;
+        let sql = format!("UPDATE {table} SET expires = ?3 WHERE {due} AND issued > ?2");
+        let kept = self.db.run(&sql, (self.steady(), stale, self.token_expiry()))?;
+        let sql = format!("DELETE FROM {table} WHERE {due} AND issued <= ?2 RETURNING issued");
+        let gone = self.db.all(&sql, (self.steady(), stale), |row| row.get(0))?;
+        self.forgotten_tokens = gone.iter().copied().fold(self.forgotten_tokens, i64::max);
+        Ok(kept + gone.len())
     }
 
     fn token_expiry(&self) -> i64 {

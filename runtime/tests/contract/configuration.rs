@@ -66,6 +66,19 @@ fn a_bad_setting_is_refused_with_its_key_and_line() {
         ("[[channels]]\npattern = 'a'\n[[channels]]\npattern = 'org:1*'", "pattern", 4),
         ("[timeouts]\nsilence = '10s'", "silence", 2),
         ("\n[limits]\ndata_size = '4MiB'", "data_size", 3),
+        ("\n[limits]\nheaders_size = '4MiB'", "headers_size", 3),
+        (
+            "[limits]\ndata_size = 9\n[[channels]]\npattern = 'a'\ndata_size = '4MiB'",
+            "data_size",
+            5,
+        ),
+        ("[limits]\nframe_size = '6GiB'", "at most 512MiB", 2),
+        ("[timeouts]\nheartbeat = '100ns'", "at least 1ms", 2),
+        ("[limits]\nredeliveries = 0", "above zero", 2),
+        ("[[channels]]\npattern = 'a'\nmax_messages = 0", "above zero", 3),
+        ("\nsecret = 'x'", "MOORLINE_SECRET", 2),
+        ("\napi_key = 'x'", "MOORLINE_API_KEY", 2),
+        ("\ndata_dir = '~/x'", "`~`", 2),
     ] {
         assert_mentions(&fails(&mut Home::new(config).serve()), &[key, &format!("line {line}")]);
     }

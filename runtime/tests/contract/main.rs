@@ -25,6 +25,7 @@ mod pub_and_sub;
 mod publishing;
 mod restart;
 mod resuming;
+mod review;
 mod rights;
 mod signals;
 mod store_away;
