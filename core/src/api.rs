@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::de::{self, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::config::Config;
 use crate::dedup::{Author, Outcome};
@@ -146,8 +147,11 @@ impl Call {
 
     /// `PUT /v1/channels/{c}/cursors/{name}`.
     pub fn set_cursor(channel: &str, name: &str, body: &[u8]) -> Result<Self, Response> {
-        let request =
-            Request::SetCursor(checked_channel(channel)?, own_cursor(name)?, parse(body)?);
+        let position =
+            json::object(parse::<&RawValue>(body)?.get().as_bytes()).map_err(|cause| {
+                Response::error(400, &format!("the body is no position: {}", json::cause(&cause)))
+            })?;
+        let request = Request::SetCursor(checked_channel(channel)?, own_cursor(name)?, position);
         Ok(Self(Work::Ask(request)))
     }
 

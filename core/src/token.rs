@@ -19,6 +19,7 @@ use crate::dedup::digest;
 use crate::name::{self, Name, Pattern};
 use crate::rights::{Right, Rights};
 use crate::time::WallTime;
+use crate::wire::json;
 
 /// RFC 7518 §3.2: an HS256 key is at least as long as the hash.
 pub const MIN_SECRET_BYTES: usize = 32;
@@ -170,7 +171,7 @@ impl Key {
         let (header, claims) = signed.split_once('.').ok_or(parts.clone())?;
         let decode = |part| URL_SAFE_NO_PAD_INDIFFERENT.decode(part).or(Err(parts.clone()));
 
-        let header: Header = serde_json::from_slice(&decode(header)?)
+        let header: Header = json::object(&decode(header)?)
             .or(Err(TokenError::Malformed("its header is not JSON with an `alg`")))?;
         if header.alg != "HS256" {
             return Err(TokenError::Algorithm);
@@ -183,7 +184,7 @@ impl Key {
         mac.verify_slice(&signature).or(Err(TokenError::Signature))?;
 
         let claims = decode(claims)?;
-        let claims: RawClaims<'_> = serde_json::from_slice(&claims)
+        let claims: RawClaims<'_> = json::object(&claims)
             .or(Err(TokenError::Malformed("its claims are not a JSON object")))?;
         claims.into_grant(&signature, now, rules)
     }
@@ -263,7 +264,7 @@ fn claim<T: DeserializeOwned>(
     raw: Option<&RawValue>,
 ) -> Result<Option<T>, TokenError> {
     let parsed = raw.map(|raw| serde_json::from_str(raw.get())).transpose();
-    parsed.map_err(|error| TokenError::Claim(name, crate::wire::json::cause(&error)))
+    parsed.map_err(|error| TokenError::Claim(name, json::cause(&error)))
 }
 
 /// A claim that is a string, or an integer read as its decimal text.

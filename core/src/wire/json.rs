@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize, de};
 
 /// Appends any value of our own.
 pub fn value(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
@@ -19,6 +19,14 @@ pub fn number(out: &mut Vec<u8>, before: &str, number: u64) {
 pub fn string(out: &mut Vec<u8>, before: &str, text: &str) {
     out.extend_from_slice(before.as_bytes());
     value(out, text);
+}
+
+/// Reads a struct from a JSON object. serde alone would also fill it from an array, by position.
+pub fn object<'a, T: Deserialize<'a>>(text: &'a [u8]) -> serde_json::Result<T> {
+    if text.trim_ascii_start().starts_with(b"[") {
+        return Err(de::Error::invalid_type(de::Unexpected::Seq, &"a JSON object"));
+    }
+    serde_json::from_slice(text)
 }
 
 /// The text of `raw`, a valid JSON value, if it is a string.

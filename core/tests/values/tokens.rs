@@ -157,6 +157,17 @@ fn what_is_not_a_jwt_is_called_malformed() {
 }
 
 #[test]
+fn an_array_is_neither_a_header_nor_claims() {
+    let (header, object) = (r#"{"alg":"HS256"}"#, claims(json!({})));
+    let iat = serde_json::from_str::<Value>(&object).unwrap()["iat"].clone();
+    let array = json!(["ann", iat, null, null, null, ["*"], null, null]).to_string();
+    assert!(verify(&jwt(SECRET, header, &object)).is_ok());
+    for (header, claims) in [(r#"["HS256",null]"#, &object), (header, &array)] {
+        assert!(matches!(verify(&jwt(SECRET, header, claims)), Err(TokenError::Malformed(_))));
+    }
+}
+
+#[test]
 fn what_other_libraries_add_is_ignored() {
     let header = "{ \"typ\": \"JWT\", \"kid\": \"1\",\r\n \"alg\": \"HS256\" }";
     let claims = claims(json!({"iss": "app", "roles": {"a": [1]}, "exp": null, "publish": null}));
