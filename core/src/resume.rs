@@ -67,8 +67,13 @@ pub struct Proofs {
 impl Proofs {
     /// The proofs after `used` has been exchanged for `next`, or `None` if `used` is not good.
     pub fn exchange(&self, used: &ResumeToken, next: &ResumeToken) -> Option<Self> {
-        let used = used.proof();
-        let good = self.previous.iter().chain([&self.current]).any(|p| p.ct_eq(&used).into());
-        good.then(|| Self { current: next.proof(), previous: Some(used) })
+        Some(Self { current: next.proof(), previous: Some(used.proof()) })
+            .filter(|new| new.follow(self))
+    }
+
+    /// Whether the token that was exchanged for these is one that `older` accepts.
+    pub fn follow(&self, older: &Self) -> bool {
+        let mut good = older.previous.iter().chain([&older.current]);
+        self.previous.is_some_and(|used| good.any(|proof| proof.ct_eq(&used).into()))
     }
 }

@@ -72,7 +72,8 @@ pub enum Request {
         from: Hold,
         /// The new claim.
         generation: Generation,
-        /// The resume tokens that are good from now on.
+        /// The resume tokens that are good from now on. They must [`follow`](Proofs::follow) the
+        /// session's, which a `Confirm` may have changed since they were read.
         proofs: Proofs,
         /// The highest `attempt` so far.
         attempt: Option<u64>,
@@ -91,7 +92,8 @@ pub enum Request {
     Revoke(Name, i64),
     /// List revocations after this serial number. Answered with [`Reply::Revocations`].
     Revocations(u64),
-    /// Append messages. Answered with [`Reply::Appended`].
+    /// Append messages. Answered with [`Reply::Appended`]. A session's group also does what
+    /// `Confirm` does: whoever had its previous resume token would take these `seq`s for their own.
     Append(Arc<Append>),
     /// Pass a signal's body to the channel's watchers. The HTTP API's has no hold.
     Signal(Option<Hold>, Name, Bytes),

@@ -22,6 +22,8 @@ pub(super) type Publishers = Map<SessionId, Publisher>;
 pub(super) struct Publisher {
     generation: Generation,
     window: SeqWindow,
+    /// Whether its previous resume token may still be good.
+    is_unconfirmed: bool,
 }
 
 impl Store {
@@ -36,9 +38,17 @@ impl Store {
         })
     }
 
-    /// As [`check`](Self::check), and brings the session's window into memory.
+    /// As [`check`](Self::check). Brings the session's window into memory, and confirms the claim.
     pub(super) fn admit_publisher(&mut self, hold: Hold) -> Result<Option<Ousted>> {
-        Ok(self.publisher(hold.session)?.map_or_else(Some, |it| fenced(it.generation, hold)))
+        let publisher = match self.publisher(hold.session)? {
+            Ok(publisher) if publisher.generation == hold.generation => publisher,
+            Ok(_) => return Ok(Some(Ousted::Fenced)),
+            Err(why) => return Ok(Some(why)),
+        };
+        if mem::take(&mut publisher.is_unconfirmed) {
+            self.confirm(hold.session)?;
+        }
+        Ok(None)
     }
 
     fn publisher(&mut self, session: SessionId) -> Result<Result<&mut Publisher, Ousted>> {
@@ -52,11 +62,13 @@ impl Store {
     }
 
     fn stored_publisher(&self, session: SessionId) -> Result<Result<Publisher, Ousted>> {
-        let sql = "SELECT revoked, generation, last_seq, refusals FROM sessions WHERE id = ? AND expires > ?";
+        let sql = "SELECT revoked, generation, last_seq, refusals, previous_proof IS NOT NULL
+                   FROM sessions WHERE id = ? AND expires > ?";
         let publisher = self.live_session(sql, session, |row| {
             let generation = Generation(db::unsigned(row, 1)?);
             let window = SeqWindow::from_stored(db::unsigned(row, 2)?, row.get_ref(3)?.as_blob()?);
-            Ok(window.map(|window| Publisher { generation, window }))
+            let is_unconfirmed = row.get(4)?;
+            Ok(window.map(|window| Publisher { generation, window, is_unconfirmed }))
         })?;
         publisher.transpose().ok_or(Error::Damaged("a session's refusals"))
     }
@@ -166,6 +178,10 @@ impl Store {
         attempt: Option<u64>,
         grant: Option<Grant>,
     ) -> Result<Reply> {
+        let user = match self.load_session(from.session)? {
+            Reply::Session(session) if proofs.follow(&session.proofs) => session.user,
+            _ => return Ok(Reply::Ousted(Ousted::Unknown)),
+        };
         let reply = self.refresh(from.session, grant)?;
         if let Reply::Claimed(_) = reply {
             let sql =
@@ -175,10 +191,7 @@ impl Store {
                 (generation.0 as i64, attempt.map(|attempt| attempt as i64));
             self.db
                 .run(sql, (generation, proofs.current, proofs.previous, attempt, from.session.0))?;
-            let sql = "SELECT user FROM sessions WHERE id = ?";
-            if let Some(user) = self.db.one(sql, [from.session.0], |row| row.get(0))? {
-                self.watchers.tell_all(&Notice::Ousted(user, from.generation, Ousted::Fenced));
-            }
+            self.watchers.tell_all(&Notice::Ousted(user, from.generation, Ousted::Fenced));
         }
         Ok(reply)
     }
