@@ -105,6 +105,8 @@ enum Wire {
 #[derive(Debug, Default)]
 struct Acks {
     wanted: u64,
+    /// The id at `wanted`, by which the gateway knows an ack that has crossed a reset.
+    id: Option<MessageId>,
     sent: u64,
     confirmed: u64,
     /// The newest id from before the last reset, whose offsets now name other messages.
@@ -155,6 +157,9 @@ impl Subscription {
                 self.acks.sent = self.acks.wanted;
                 json::string(out, r#"{"type":"ack","channel":"#, &self.channel);
                 json::number(out, r#","offset":"#, self.acks.sent);
+                if let Some(id) = self.acks.id {
+                    json::string(out, r#","id":"#, itoa::Buffer::new().format(id.get()));
+                }
             }
             Some(_) => {
                 self.wire = Wire::Leaving;
@@ -309,7 +314,9 @@ impl Subscription {
         if position.offset > taken.offset {
             return Err(Error::Invalid(format!("offset {} is not yet read", position.offset)));
         }
-        self.acks.wanted = self.acks.wanted.max(position.offset);
+        if position.offset > self.acks.wanted {
+            (self.acks.wanted, self.acks.id) = (position.offset, position.id);
+        }
         Ok(())
     }
 

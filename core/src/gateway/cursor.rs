@@ -16,7 +16,7 @@ use crate::ws;
 #[derive(Debug)]
 pub(super) struct Window {
     cursor: Cursor,
-    /// Sent and not acknowledged, oldest first. An ack names an offset; the id comes from here.
+    /// Sent and not acknowledged, oldest first. An ack need not name an id, so it comes from here.
     sent: VecDeque<Position>,
     redeliver: bool,
     /// How often the oldest has been sent again.
@@ -51,18 +51,23 @@ impl Window {
 }
 
 impl Gateway {
-    pub(super) fn on_ack(&mut self, id: ConnId, name: &str, offset: u64) -> Served {
+    pub(super) fn on_ack(&mut self, id: ConnId, name: &str, asked: Position) -> Served {
         let no_cursor = || (400, "`ack` needs a subscription with a `cursor`".into());
         let key = self.sub_of(id, name).ok_or_else(no_cursor)?;
         let sub = &mut self.subs[key as usize];
         let window = sub.window.as_mut().ok_or_else(no_cursor)?;
         let sent = sub.position.offset;
-        if offset > sent {
+        if asked.offset > sent {
             return Err((400, format!("`ack` cannot pass what was sent, which is {sent}")));
         }
-        let covered = window.sent.partition_point(|position| position.offset <= offset);
-        let known = window.sent.drain(..covered).next_back().into_iter().chain([sub.position]);
-        let position = { known }.find(|p| p.offset == offset).unwrap_or(Position::trusted(offset));
+        let covered = window.sent.partition_point(|position| position.offset <= asked.offset);
+        let known = window.sent.range(..covered).next_back().into_iter().chain([&sub.position]);
+        let position = known.copied().find(|it| it.offset == asked.offset).unwrap_or(asked);
+        if !position.agrees_with(asked) {
+            // It crossed a `reset` on its way, and its offset is now another message's.
+            return Ok(());
+        }
+        window.sent.drain(..covered);
         let (cursor, name) = (window.cursor.clone(), self.channels[sub.channel].name.clone());
         if covered > 0 {
             self.restart_redelivery(key);

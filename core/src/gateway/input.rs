@@ -175,7 +175,7 @@ impl Gateway {
         let served = command.map_err(|msg| (400, msg)).and_then(|command| {
             match command {
                 Command::Publish { seq, draft } => self.on_publish(id, seq, draft),
-                Command::Ack(offset) => self.on_ack(id, channel, offset)?,
+                Command::Ack(position) => self.on_ack(id, channel, position)?,
                 Command::Signal(draft) => self.on_signal(id, draft)?,
                 Command::Subscribe(subscribe) => self.on_subscribe(id, channel, subscribe)?,
                 Command::Unsubscribe => self.on_unsubscribe(id, channel),

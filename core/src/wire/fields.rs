@@ -37,6 +37,7 @@ fields! {
     Data = "data",
     Headers = "headers",
     Offset = "offset",
+    Id = "id",
     Token = "token",
     Resume = "resume",
     Attempt = "attempt",

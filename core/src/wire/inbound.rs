@@ -31,7 +31,7 @@ pub(crate) enum Command<'a> {
     Signal(Result<Draft<'a>, Refusal>),
     Subscribe(Subscribe<'a>),
     Unsubscribe,
-    Ack(u64),
+    Ack(Position),
     History {
         before: Option<u64>,
         limit: Option<u64>,
@@ -93,7 +93,11 @@ fn command<'a>(op: Option<&str>, fields: &Fields<'a>) -> Result<Command<'a>, Str
             0 => return Err("`seq` counts from 1".into()),
             seq => Command::Publish { seq, draft: Draft::from_fields(fields) },
         },
-        "ack" => Command::Ack(required(Field::Offset)?),
+        "ack" => {
+            let id =
+                fields.read(Field::Id, "a message's id", |raw| serde_json::from_str(raw).ok())?;
+            Command::Ack(Position { offset: required(Field::Offset)?, id })
+        }
         "signal" => {
             Command::Signal(Draft::from_fields(fields).map(|d| Draft { headers: None, ..d }))
         }
@@ -134,7 +138,7 @@ fn subscribe<'a>(fields: &Fields<'a>) -> Result<Subscribe<'a>, String> {
     }
     let position = r#"a position such as {"offset":41,"id":"…"}"#;
     Ok(Subscribe {
-        after: fields.read(Field::After, position, |raw| serde_json::from_str(raw).ok())?,
+        after: fields.read(Field::After, position, |raw| json::object(raw.as_bytes()).ok())?,
         cursor,
         last: fields.count(Field::Last)?,
         redeliver: redeliver.unwrap_or(false),

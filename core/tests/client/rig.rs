@@ -250,7 +250,10 @@ impl Rig {
 
     /// Expects an `ack`, and answers it.
     pub(crate) fn confirm_ack(&mut self, offset: u64) {
-        assert_eq!(self.only_sent(), json!({"type": "ack", "channel": "c", "offset": offset}));
+        assert_eq!(
+            self.only_sent(),
+            json!({"type": "ack", "channel": "c", "offset": offset, "id": at(offset).id})
+        );
         self.say(json!({"type": "acked", "channel": "c", "offset": offset}));
     }
 

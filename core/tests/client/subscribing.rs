@@ -140,7 +140,7 @@ fn acks_from_before_a_reset_never_reach_the_new_log() {
     rig.client.ack("c", at(2)).unwrap();
     rig.assert_quiet();
     rig.client.ack("c", Position { offset: 1, id: MessageId::new(901) }).unwrap();
-    rig.confirm_ack(1);
+    assert_eq!(rig.only_sent(), json!({"type": "ack", "channel": "c", "offset": 1, "id": "901"}));
 }
 
 #[test]
