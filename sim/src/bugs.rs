@@ -1,0 +1,203 @@
+//! Bugs planted between the gateway and its store, to show that the checker can fail.
+//!
+//! Each is a mistake that the product could have made. None touches the product's code.
+
+use moorline::store::{ShardId, Store};
+use moorline_core::dedup::Outcome;
+use moorline_core::id::Generation;
+use moorline_core::position::Position;
+use moorline_core::rights::{Right, Rights};
+use moorline_core::store::{Event, Hold, Notice, Record, Reply, Request, Run, records};
+use moorline_core::time::Now;
+
+use crate::store::copy;
+
+/// A bug to plant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Bug {
+    /// Publishes are answered before their commit is synced, so a crash loses the last.
+    AnswerBeforeCommit,
+    /// A connection can still publish after its session was resumed elsewhere.
+    ForgottenFence,
+    /// A publish of the HTTP API, which has no `seq`, is tried a second time.
+    BlindRetry,
+    /// Idempotency keys are forgotten after a few seconds.
+    ForgottenKeys,
+    /// A commit that failed is reported as already stored.
+    GuessedOutcome,
+    /// A read that starts later than was asked does not say so.
+    HiddenGap,
+    /// A notice has its first two messages the wrong way round.
+    SwappedMessages,
+    /// Spent tokens are not remembered.
+    ReusableToken,
+    /// A replaced resume token is never retired.
+    LastingResumeToken,
+    /// Every session may read everything.
+    WideRights,
+    /// A revocation is confirmed and not carried out.
+    IgnoredRevocation,
+    /// An ack is confirmed and not saved.
+    LostAck,
+    /// Notices stop, and the heads that a shard checks are always empty.
+    StaleHeads,
+    /// The queue driver loses hangups, and the gateway has no deadline that would notice.
+    LeakedConnection,
+}
+
+pub(crate) struct Saboteur {
+    bug: Option<Bug>,
+    /// The database before the last append, for [`Bug::AnswerBeforeCommit`].
+    synced: Option<Vec<u8>>,
+    tokens: u128,
+}
+
+impl Saboteur {
+    pub(crate) fn new(bug: Option<Bug>) -> Self {
+        Self { bug, synced: None, tokens: 0 }
+    }
+
+    /// What a crash leaves of the database, if that is not all of it.
+    pub(crate) fn lose_unsynced(&mut self) -> Option<Vec<u8>> {
+        self.synced.take()
+    }
+
+    /// [`Store::execute`], with the bug if there is one. If it is `failing`, nothing is carried out.
+    pub(crate) fn execute(
+        &mut self,
+        store: &mut Store,
+        now: Now,
+        requests: Vec<(ShardId, Request)>,
+        shards: usize,
+        failing: bool,
+    ) -> Vec<Vec<Event>> {
+        let mut by_shard = vec![Vec::new(); shards];
+        match self.bug {
+            _ if failing => {
+                for (shard, request) in requests {
+                    by_shard[shard].push(Event::Reply(self.failure(&request)));
+                }
+            }
+            Some(bug) if !requests.is_empty() => {
+                for (shard, request) in requests {
+                    for (all, events) in
+                        by_shard.iter_mut().zip(self.serve(bug, store, now, shard, request))
+                    {
+                        all.extend(events);
+                    }
+                }
+            }
+            _ => return store.execute(now, requests),
+        }
+        by_shard
+    }
+
+    fn failure(&self, request: &Request) -> Reply {
+        match request {
+            Request::Append(append)
+                if self.bug == Some(Bug::GuessedOutcome)
+                    && append.groups().all(|g| g.hold.is_some()) =>
+            {
+                Reply::Appended(
+                    append.groups().map(|_| None).collect(),
+                    vec![Outcome::Repeat; append.count()],
+                )
+            }
+            _ => Reply::Failed,
+        }
+    }
+
+    fn serve(
+        &mut self,
+        bug: Bug,
+        store: &mut Store,
+        now: Now,
+        shard: ShardId,
+        mut request: Request,
+    ) -> Vec<Vec<Event>> {
+        let (mut fences, mut lie) = (Vec::new(), None);
+        match (bug, &mut request) {
+            (Bug::AnswerBeforeCommit, Request::Append(_)) => self.synced = Some(copy(store)),
+            (Bug::ForgottenFence, Request::Append(append)) => {
+                fences.extend(append.groups().filter_map(|group| lend(store, now, group.hold?)));
+            }
+            (Bug::BlindRetry, Request::Append(append))
+                if append.groups().all(|g| g.hold.is_none()) =>
+            {
+                store.execute(now, vec![(shard, request.clone())]);
+            }
+            (Bug::ForgottenKeys, Request::Append(_)) => {
+                _ = store.connection().execute("DELETE FROM marks", ())
+            }
+            (Bug::ReusableToken, Request::Open { grant, .. }) => {
+                self.tokens += 1;
+                grant.stub.id = self.tokens.to_le_bytes();
+            }
+            (Bug::LastingResumeToken, Request::Confirm(_))
+            | (Bug::IgnoredRevocation, Request::Revoke(..)) => {
+                lie = Some(Reply::Done);
+            }
+            (Bug::LostAck, Request::Ack(.., to)) => lie = Some(Reply::Cursor(*to)),
+            _ => {}
+        }
+        if lie.is_some() {
+            request = Request::Check(Vec::new());
+        }
+        let mut by_shard = store.execute(now, vec![(shard, request)]);
+        for hold in fences.into_iter().rev() {
+            lend(store, now, hold);
+        }
+        for events in &mut by_shard {
+            events.retain_mut(|event| distort(bug, event, &mut lie));
+        }
+        by_shard
+    }
+}
+
+/// Makes `hold` its session's claim, and gives the claim that it had.
+fn lend(store: &mut Store, now: Now, hold: Hold) -> Option<Hold> {
+    let events = store.execute(now, vec![(0, Request::Load(hold.session))]);
+    let Some(Event::Reply(Reply::Session(session))) = events[0].last() else { return None };
+    let (generation, proofs, attempt): (Generation, _, _) =
+        (session.generation, session.proofs, session.attempt);
+    let from = Hold { generation, ..hold };
+    store.execute(
+        now,
+        vec![(
+            0,
+            Request::Claim { from, generation: hold.generation, proofs, attempt, grant: None },
+        )],
+    );
+    Some(from)
+}
+
+/// Says whether to pass the event on.
+fn distort(bug: Bug, event: &mut Event, lie: &mut Option<Reply>) -> bool {
+    match (bug, event) {
+        (_, Event::Reply(reply)) if lie.is_some() => *reply = lie.take().expect("it was checked"),
+        (Bug::ForgottenFence, Event::Notice(Notice::Ousted(..))) => return false,
+        (Bug::StaleHeads, Event::Notice(Notice::Appended(..))) => return false,
+        (Bug::StaleHeads, Event::Reply(Reply::Heads(heads))) => heads.clear(),
+        (Bug::HiddenGap, Event::Reply(Reply::Page(page))) => {
+            (page.asked, page.floor) = (page.run.before, Position::START)
+        }
+        (Bug::SwappedMessages, Event::Notice(Notice::Appended(_, run))) => swap_first_two(run),
+        (Bug::WideRights, Event::Reply(Reply::Claimed(claimed))) => {
+            let all = ["*", "user:*"].map(|text| text.parse().expect("these are patterns"));
+            claimed.rights =
+                Rights::new(all.iter().flat_map(|p| [(Right::Subscribe, p), (Right::Publish, p)]));
+        }
+        _ => {}
+    }
+    true
+}
+
+fn swap_first_two(run: &mut Run) {
+    let mut all: Vec<Record<'_>> = records(&run.packed).collect();
+    if let [first, second, ..] = &mut all[..] {
+        std::mem::swap(&mut first.body, &mut second.body);
+    }
+    let mut packed = Vec::new();
+    all.iter().for_each(|record| record.write(&mut packed));
+    run.packed = packed.into();
+}

@@ -1,0 +1,148 @@
+//! The judge. It knows what clients asked, the bytes that they sent and received, what their
+//! libraries told them, and which faults were injected. It uses nothing of `moorline_core`.
+//!
+//! A rollback of the store excuses the loss of what the backup did not hold, and nothing else:
+//! gaps must still be announced and no answer may be a guess.
+
+mod access;
+mod frames;
+mod log;
+mod readers;
+mod wire;
+
+use std::fmt;
+
+pub(crate) use frames::{Frame, Place};
+pub(crate) use log::{Answer, Author, Publish};
+pub(crate) use readers::{Follower, Reason};
+pub(crate) use wire::Wire;
+
+use crate::Time;
+use crate::tally::Tally;
+use crate::trace::{Focus, Trace};
+
+/// What can be violated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    /// Nothing acknowledged or delivered is lost or altered.
+    NoLoss,
+    /// Nothing is stored, or handed to a handler, twice.
+    NoDuplicate,
+    /// Readers agree on one order, which keeps each session's.
+    Order,
+    /// A reader gets every message or is told of the gap, and is told of no false one.
+    NoSilentGap,
+    /// Every answer is true.
+    NoGuessing,
+    /// A token, and a resume token that was replaced, do not work again.
+    SingleUse,
+    /// Nothing is delivered or stored without the right, and a fenced connection has no effect.
+    Rights,
+    /// The gateway speaks the protocol, and ends no session without cause.
+    Protocol,
+    /// Once the faults stop, everything converges in time.
+    Convergence,
+    /// Once the clients have gone, no connection, timer or buffer is left.
+    NothingLeft,
+    /// Nothing panics or spins.
+    NoPanic,
+}
+
+/// A broken promise.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    /// Which one.
+    pub promise: Promise,
+    /// What was seen.
+    pub text: String,
+    /// The simulated time, in microseconds.
+    pub time: u64,
+    /// The number of the message at fault.
+    pub message: Option<usize>,
+    /// The client that saw it.
+    pub peer: Option<usize>,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} violated at {:.3}s", self.promise, self.time as f64 / 1e6)?;
+        self.peer.iter().try_for_each(|peer| write!(f, ", client {peer}"))?;
+        self.message.iter().try_for_each(|message| write!(f, ", message {message}"))?;
+        write!(f, ": {}", self.text)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Checker {
+    pub now: Time,
+    /// The client whose observations are being judged.
+    pub peer: Option<usize>,
+    pub violation: Option<Violation>,
+    pub tally: Tally,
+    pub trace: Trace,
+    logs: log::Logs,
+    readers: readers::Readers,
+    access: access::Access,
+    /// For each rollback, the time of its backup and its own.
+    rollbacks: Vec<(Time, Time)>,
+}
+
+/// Fails the run unless the condition holds. The text is built only then.
+macro_rules! require {
+    ($check:expr, $promise:ident, $message:expr, $holds:expr, $($text:tt)*) => {{
+        let holds: bool = $holds;
+        if !holds {
+            let (message, text) = ($message, format!($($text)*));
+            $check.fail($crate::check::Promise::$promise, message, text);
+        }
+    }};
+}
+pub(crate) use require;
+
+impl Checker {
+    pub(crate) fn new(focus: Option<Focus>) -> Self {
+        Self {
+            now: 0,
+            peer: None,
+            violation: None,
+            tally: Tally::default(),
+            trace: Trace::new(focus),
+            logs: log::Logs::default(),
+            readers: readers::Readers::default(),
+            access: access::Access::default(),
+            rollbacks: Vec::new(),
+        }
+    }
+
+    /// Records a violation, unless there is one already.
+    pub(crate) fn fail(&mut self, promise: Promise, message: Option<usize>, text: String) {
+        self.violation.get_or_insert(Violation {
+            promise,
+            text,
+            time: self.now,
+            message,
+            peer: self.peer,
+        });
+    }
+
+    pub(crate) fn note(&mut self, message: Option<usize>, text: impl FnOnce() -> String) {
+        if self.violation.is_none() {
+            self.trace.note(self.now, Focus { message, peer: self.peer }, text);
+        }
+    }
+
+    /// The store has gone back to how it was at `backup`.
+    pub(crate) fn rolled_back(&mut self, backup: Time) {
+        self.rollbacks.push((backup, self.now));
+    }
+
+    /// Whether a rollback may have undone something that was asked for at `begun` and first seen
+    /// to be durable at `known`.
+    fn may_be_undone(&self, begun: Time, known: Time) -> bool {
+        self.rollbacks.iter().any(|&(backup, at)| begun <= at && known >= backup)
+    }
+
+    fn rolled_back_since(&self, time: Time) -> bool {
+        self.may_be_undone(time, Time::MAX)
+    }
+}

@@ -1,0 +1,288 @@
+//! Judges one connection by its bytes, below the client library, whose own filtering and
+//! retrying could otherwise hide the gateway's mistakes.
+
+use std::collections::VecDeque;
+
+use super::access::Hello;
+use super::frames::{CLOSE, Splitter, TEXT};
+use super::{Checker, Follower, Frame, Promise, Reason, require};
+use crate::Time;
+use crate::plan::Channel;
+use crate::tally::Situation;
+
+#[derive(Debug, Default)]
+pub(crate) struct Wire {
+    up: Splitter,
+    down: Splitter,
+    shard: usize,
+    hello: Option<Hello>,
+    /// The session's number, and when the welcome came.
+    session: Option<(usize, Time)>,
+    /// The token of the `refresh` that has no answer yet.
+    refreshing: Option<String>,
+    unanswered: VecDeque<Sent>,
+    subscriptions: Vec<Follower>,
+    /// From the welcome.
+    pub last_seq: Option<u64>,
+}
+
+#[derive(Debug)]
+struct Sent {
+    seq: u64,
+    message: Option<usize>,
+    channel: Option<Channel>,
+    is_allowed: bool,
+}
+
+impl Wire {
+    pub(crate) fn to(shard: usize) -> Self {
+        Self { shard, ..Self::default() }
+    }
+}
+
+impl Checker {
+    pub(crate) fn sent(&mut self, wire: &mut Wire, bytes: &[u8]) {
+        self.trace.digest(self.now, self.peer.unwrap_or_default(), bytes);
+        wire.up.push(bytes);
+        while let Some((opcode, payload)) = wire.up.next() {
+            let Some(frame) = self.parse(opcode, &payload) else { continue };
+            self.note(frame.message(), || format!("→ {}", String::from_utf8_lossy(&payload)));
+            frame.token.into_iter().for_each(|token| self.token_sent(token));
+            let token = frame.token.map(String::from);
+            match frame.kind {
+                "hello" => {
+                    wire.hello = Some(Hello {
+                        sent: self.now,
+                        token,
+                        resume: frame.resume.map(String::from),
+                    })
+                }
+                "refresh" => wire.refreshing = token,
+                "publish" => {
+                    let channel = Channel::named(frame.channel);
+                    let is_allowed = channel != Some(Channel::Vault)
+                        || wire.session.is_some_and(|(session, _)| self.may_use_vault(session));
+                    wire.unanswered.push_back(Sent {
+                        seq: frame.seq,
+                        message: frame.message(),
+                        channel,
+                        is_allowed,
+                    });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn received(&mut self, wire: &mut Wire, bytes: &[u8]) {
+        self.trace.digest(self.now, self.peer.unwrap_or_default(), bytes);
+        wire.down.push(bytes);
+        while let Some((opcode, payload)) = wire.down.next() {
+            if let (CLOSE, Some(code)) = (opcode, payload.first_chunk()) {
+                self.closed_by_gateway(wire, u16::from_be_bytes(*code));
+            }
+            let Some(frame) = self.parse(opcode, &payload) else { continue };
+            let is_answer = frame.kind == "published" || frame.op == "publish";
+            let message = if is_answer {
+                wire.unanswered.front().and_then(|sent| sent.message)
+            } else {
+                frame.message()
+            };
+            self.note(message, || format!("← {}", String::from_utf8_lossy(&payload)));
+            match (wire.session, frame.kind) {
+                (None, "welcome") => self.on_welcome(wire, &frame),
+                (Some((session, since)), _) if is_answer => {
+                    self.on_answer(wire, session, since, &frame)
+                }
+                (_, "error") => self.on_error(wire, &frame),
+                (Some((session, _)), _) => self.on_frame(wire, session, &frame),
+                (None, kind) => {
+                    self.fail(Promise::Protocol, None, format!("`{kind}` came before `welcome`"))
+                }
+            }
+        }
+    }
+
+    /// The client has dropped the connection.
+    pub(crate) fn hung_up(&mut self, wire: &Wire) {
+        if wire.session.is_some() {
+            self.tally.sample(self.now).connections -= 1;
+        }
+    }
+
+    fn parse<'a>(&mut self, opcode: u8, payload: &'a [u8]) -> Option<Frame<'a>> {
+        let parsed = (opcode == TEXT).then(|| serde_json::from_slice(payload))?;
+        let malformed = |cause| format!("{cause}: {}", String::from_utf8_lossy(payload));
+        parsed.map_err(|cause| self.fail(Promise::Protocol, None, malformed(cause))).ok()
+    }
+
+    fn on_welcome(&mut self, wire: &mut Wire, frame: &Frame<'_>) {
+        let hello = wire.hello.as_ref();
+        require!(self, Protocol, None, hello.is_some(), "a welcome came with no hello");
+        if let Some(session) = hello.and_then(|hello| self.welcomed(hello, frame, wire.shard)) {
+            (wire.session, wire.last_seq) = (Some((session, self.now)), Some(frame.last_seq));
+            self.tally.connected(self.now);
+        }
+    }
+
+    fn on_answer(&mut self, wire: &mut Wire, session: usize, since: Time, frame: &Frame<'_>) {
+        let Some(sent) = wire.unanswered.pop_front().filter(|sent| sent.seq == frame.seq) else {
+            return self.fail(
+                Promise::Order,
+                None,
+                format!("the answer to seq {} is out of turn", frame.seq),
+            );
+        };
+        self.confirmed(wire, session);
+        let situation = match (frame.code, sent.message.zip(sent.channel)) {
+            (0, _) if frame.duplicate => Situation::RepeatedKey,
+            (0, Some((message, channel))) => {
+                require!(
+                    self,
+                    Rights,
+                    Some(message),
+                    sent.is_allowed,
+                    "it was stored without the right"
+                );
+                self.place(message, frame.place());
+                self.check_fence(session, since, sent.seq, Some(message));
+                return self.check_right(session, channel, false, Some(message));
+            }
+            (403, _) => Situation::Forbidden,
+            (409, _) => Situation::RepeatedSeq,
+            (410, _) => Situation::Forgotten,
+            (412, _) if !self.rollbacks.is_empty() => Situation::SkippedSeq,
+            (413, _) => Situation::TooLarge,
+            (422, _) => Situation::KeyReused,
+            (507, _) => Situation::StorageFull,
+            // A client sends a bare `seq` in place of what it may no longer send.
+            (400, None) => return,
+            (code, _) => {
+                return self.fail(
+                    Promise::Protocol,
+                    sent.message,
+                    format!("a correct publish got {code}"),
+                );
+            }
+        };
+        self.tally.note(situation);
+        if matches!(situation, Situation::RepeatedKey | Situation::RepeatedSeq) {
+            self.tally.sample(self.now).duplicates += 1;
+        }
+    }
+
+    /// A durable answer shows that the gateway has had a frame since its welcome.
+    fn confirmed(&mut self, wire: &mut Wire, session: usize) {
+        if let Some(used) = wire.hello.take().and_then(|hello| hello.resume) {
+            self.retire(session, used);
+        }
+    }
+
+    fn on_frame(&mut self, wire: &mut Wire, session: usize, frame: &Frame<'_>) {
+        if frame.kind == "refreshed" {
+            let token = wire.refreshing.take();
+            require!(self, Protocol, None, token.is_some(), "`refreshed` came with no `refresh`");
+            token.iter().for_each(|token| self.refreshed(session, token));
+            return self.tally.note(Situation::Refreshed);
+        }
+        let Some(channel) = Channel::named(frame.channel) else { return };
+        match frame.kind {
+            "subscribed" | "unsubscribed" => {
+                wire.subscriptions.retain(|reader| reader.channel != channel);
+                if frame.kind == "subscribed" {
+                    wire.subscriptions.push(Follower { channel, at: frame.position });
+                    self.check_right(session, channel, true, None);
+                }
+            }
+            "history" => {
+                self.page(channel, frame, None);
+                self.check_right(session, channel, true, None);
+                self.tally.note(Situation::History);
+            }
+            "acked" => self.confirmed(wire, session),
+            kind => match wire.subscriptions.iter_mut().find(|reader| reader.channel == channel) {
+                Some(reader) => self.on_delivery(reader, session, frame),
+                None => self.fail(
+                    Promise::Rights,
+                    frame.message(),
+                    format!("`{kind}` of {channel} came with no subscription"),
+                ),
+            },
+        }
+    }
+
+    fn on_delivery(&mut self, reader: &mut Follower, session: usize, frame: &Frame<'_>) {
+        let message = (frame.kind == "message").then(|| self.saw(reader.channel, frame)).flatten();
+        self.check_right(session, reader.channel, true, message);
+        let situation = match frame.kind {
+            "message" if frame.redelivered => {
+                let was_sent = frame.offset <= reader.at.offset;
+                require!(
+                    self,
+                    Order,
+                    message,
+                    was_sent,
+                    "it was redelivered before it was delivered"
+                );
+                Situation::Redelivered
+            }
+            "message" => return self.advance(reader, frame.place()),
+            "gap" => match self.gap_frame(reader, frame) {
+                Reason::Expired => Situation::ExpiredGap,
+                Reason::Reset => Situation::ResetGap,
+            },
+            "signal" => Situation::Signal,
+            kind => {
+                return self.fail(Promise::Protocol, None, format!("`{kind}` is no known message"));
+            }
+        };
+        self.tally.note(situation);
+    }
+
+    fn on_error(&mut self, wire: &mut Wire, frame: &Frame<'_>) {
+        let channel = Channel::named(frame.channel);
+        match (frame.code, frame.op) {
+            (403, op) if matches!(channel, Some(Channel::Vault | Channel::Inbox(_))) => {
+                let before = wire.subscriptions.len();
+                wire.subscriptions
+                    .retain(|reader| op != "subscribe" || Some(reader.channel) != channel);
+                self.tally
+                    .add(Situation::RightsNarrowed, (before - wire.subscriptions.len()) as u64);
+            }
+            (401, "refresh") => wire.refreshing = None,
+            (4401, "hello") if frame.msg.contains("already used") => {
+                self.tally.note(Situation::TokenReplay)
+            }
+            (4401, _) if frame.msg.contains("rights have ended") => {
+                self.tally.note(Situation::RightsEnded)
+            }
+            (1012 | 1013 | 4401 | 4403, _) | (413, "signal") | (429, "subscribe") => {}
+            // An ack may cross the end of its subscription, or a reset, on its way.
+            (400, "ack") if channel == Some(Channel::Vault) || !self.rollbacks.is_empty() => {}
+            _ => self.fail(Promise::Protocol, None, format!("a correct client got {frame:?}")),
+        }
+    }
+
+    fn closed_by_gateway(&mut self, wire: &Wire, code: u16) {
+        self.note(None, || format!("← close {code}"));
+        let situation = match code {
+            1012 => Situation::Restarting,
+            1013 => Situation::StoreAway,
+            4403 => Situation::Revoked,
+            4409 => Situation::Fenced,
+            4410 => Situation::SessionUnknown,
+            1000 | 4401 | 4408 => return,
+            _ => {
+                return self.fail(
+                    Promise::Protocol,
+                    None,
+                    format!("a correct client was closed with {code}"),
+                );
+            }
+        };
+        self.tally.note(situation);
+        if let (4403, Some((session, _))) = (code, wire.session) {
+            self.check_revoked(session);
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! A run as plain data: the cast, the limits, and a script of work and faults.
+//!
+//! Times are milliseconds. Any script is valid: an index beyond the cast wraps, and a step that
+//! finds its client down does nothing. That is what lets a failing plan be shrunk.
+
+use std::fmt;
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use moorline_core::client;
+use moorline_core::config::Config;
+use moorline_core::rules::Rule;
+
+use crate::bugs::Bug;
+
+/// Everything that decides a run.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Decides all that the script leaves open: latencies, splits, delays and ids.
+    pub seed: u64,
+    /// Who takes part, under which limits.
+    pub setup: Setup,
+    /// What happens when. After the last step every fault is mended.
+    pub steps: Vec<(u64, Step)>,
+}
+
+/// The cast and the conditions.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// How many clients there are.
+    pub clients: usize,
+    /// How many of them in a row belong to one user.
+    pub devices: usize,
+    /// The networks that they sit in: client `n` is in site `n % sites`.
+    pub sites: usize,
+    /// The time over which they start, and over which they leave.
+    pub ramp_up: u64,
+    /// How many shards share the store. Each connection goes to any of them.
+    pub shards: usize,
+    /// The gateway's settings. The rules of [`Channel`]'s kinds are added to them.
+    pub gateway: Config,
+    /// The clients' settings.
+    pub client: client::Config,
+    /// How long a token's rights last.
+    pub token_life: u64,
+    /// The least and the most that bytes take, one way.
+    pub latency: (u64, u64),
+    /// Bytes that a connection holds towards its client before writes block. (Queue driver only.)
+    pub window: usize,
+    /// The chance that bytes are split on their way.
+    pub split: f64,
+    /// The most that a shard puts its turn off, which merges its events. (Queue driver only.)
+    pub lag: u64,
+    /// The most that a commit takes.
+    pub commit: u64,
+    /// The chance that a notice is lost.
+    pub lost_notices: f64,
+    /// The chance that a notice is late.
+    pub late_notices: f64,
+    /// The chance that a handler fails, and asks for its message again.
+    pub failing_handlers: f64,
+    /// A proxy cuts connections on which the gateway has sent nothing for this long.
+    pub idle_cut: Option<u64>,
+    /// Clients' timers fire only at multiples of this, as a hidden tab's do.
+    pub timer_grain: Option<u64>,
+    /// How long after the faults have stopped everything must have converged.
+    pub patience: u64,
+    /// A bug to plant, to show that the checker finds it.
+    pub bug: Option<Bug>,
+}
+
+impl Default for Setup {
+    /// Two clients, one shard, a good network and the product's default settings.
+    fn default() -> Self {
+        Self {
+            clients: 2,
+            devices: 1,
+            sites: 2,
+            ramp_up: 0,
+            shards: 1,
+            gateway: Config::default(),
+            client: client::Config::default(),
+            token_life: 24 * 60 * 60 * 1000,
+            latency: (5, 15),
+            window: 256 * 1024,
+            split: 0.0,
+            lag: 0,
+            commit: 2,
+            lost_notices: 0.0,
+            late_notices: 0.0,
+            failing_handlers: 0.0,
+            idle_cut: None,
+            timer_grain: None,
+            patience: 120_000,
+            bug: None,
+        }
+    }
+}
+
+impl Setup {
+    pub(crate) fn config(&self) -> Config {
+        let rule = |channel: Channel| Rule::new(channel.to_string().parse().expect("a plain name"));
+        let rules = vec![
+            Rule { max_messages: NonZeroU64::new(Channel::CAP), ..rule(Channel::Capped) },
+            Rule { retention: Some(Duration::from_millis(Channel::BRIEF)), ..rule(Channel::Brief) },
+            Rule { dedup_content: Some(Duration::from_secs(2)), ..rule(Channel::Deduped) },
+        ];
+        Config { channels: rules.try_into().expect("the names differ"), ..self.gateway.clone() }
+    }
+}
+
+/// A channel, by the way in which it behaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Channel {
+    /// An ordinary one, open to all.
+    Room(u32),
+    /// Keeps 5 messages.
+    Capped,
+    /// Keeps messages for 3 s.
+    Brief,
+    /// Takes identical content within 2 s for a repeat.
+    Deduped,
+    /// Open only to tokens that were issued while [`Step::Entrust`] held.
+    Vault,
+    /// This user's inbox. Anyone may publish to it, and only they may read it.
+    Inbox(u32),
+}
+
+impl Channel {
+    /// The messages that `Capped` keeps.
+    pub(crate) const CAP: u64 = 5;
+    /// The milliseconds for which `Brief` keeps one.
+    pub(crate) const BRIEF: u64 = 3000;
+    /// Whether retention removes messages within a run.
+    pub(crate) fn expires(self) -> bool {
+        matches!(self, Self::Capped | Self::Brief)
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let number = |prefix| name.strip_prefix(prefix)?.parse().ok();
+        Some(match name {
+            "open:capped" => Self::Capped,
+            "open:brief" => Self::Brief,
+            "open:deduped" => Self::Deduped,
+            "vault" => Self::Vault,
+            _ => number("open:").map(Self::Room).or_else(|| number("user:u").map(Self::Inbox))?,
+        })
+    }
+}
+
+impl fmt::Display for Channel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Room(number) => write!(f, "open:{number}"),
+            Self::Capped => f.write_str("open:capped"),
+            Self::Brief => f.write_str("open:brief"),
+            Self::Deduped => f.write_str("open:deduped"),
+            Self::Vault => f.write_str("vault"),
+            Self::Inbox(user) => write!(f, "user:u{user}"),
+        }
+    }
+}
+
+/// What to publish. Messages differ in a header, so their `data` may well be the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Burst {
+    /// Where to.
+    pub channel: Channel,
+    /// How many messages.
+    pub count: u32,
+    /// The length of each one's `data`, and all that tells one `data` from another.
+    pub size: u32,
+    /// Whether they have idempotency keys.
+    pub keys: Keys,
+}
+
+impl Burst {
+    /// So many small messages with no key.
+    pub fn plain(channel: Channel, count: u32) -> Self {
+        Self { channel, count, size: 8, keys: Keys::None }
+    }
+}
+
+/// The idempotency keys of a [`Burst`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keys {
+    /// None.
+    None,
+    /// One of its own for each message.
+    Fresh,
+    /// This one for all, which other bursts may use too.
+    Shared(u8),
+}
+
+/// Where a subscription starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// At the head.
+    Live,
+    /// At the first message.
+    Beginning,
+    /// With the newest so many.
+    Last(u8),
+    /// At the client's cursor, with or without redelivery.
+    Cursor(bool),
+}
+
+/// One line of the script. The first number of a variant is a client's, unless its text says not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The client publishes.
+    Publish(usize, Burst),
+    /// The backend publishes over the HTTP API, and repeats what has a key until it is answered.
+    Post(Burst),
+    /// The client subscribes.
+    Subscribe(usize, Channel, Start),
+    /// The client unsubscribes.
+    Unsubscribe(usize, Channel),
+    /// The client asks for so many of the newest messages.
+    History(usize, Channel, u8),
+    /// The client sends a signal.
+    Signal(usize, Channel),
+    /// The backend waits so long for the channel's next message.
+    LongPoll(Channel, u64),
+    /// The client's next tokens open [`Channel::Vault`], or do not.
+    Entrust(usize, bool),
+    /// The backend revokes the client's user.
+    Revoke(usize),
+    /// A copy of the store is taken, for [`Fault::RollBack`].
+    Backup,
+    /// Nothing happens, but the script lasts until now.
+    Wait,
+    /// Something goes wrong.
+    Fault(Fault),
+}
+
+/// A direction of a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// From the client.
+    Up,
+    /// To the client.
+    Down,
+    /// Both. As a count of bytes, whichever gets there first.
+    Both,
+}
+
+/// Whose wall clock is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// This shard's.
+    Shard(usize),
+    /// The store's.
+    Store,
+    /// That of the backend, which signs tokens.
+    Backend,
+}
+
+/// Something that goes wrong. A `u64` is for how long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The client's connection is cut after so many more bytes.
+    Cut(usize, Way, usize),
+    /// Every connection that is opened meanwhile is cut after so many bytes from the gateway.
+    Bounce(usize, u64),
+    /// What the client sends on its present connection, or else after the upgrade of its next one,
+    /// arrives this late: perhaps after it has resumed on another.
+    Straggle(usize, bool, u64),
+    /// Every connection is cut at once.
+    Storm,
+    /// This site's bytes are held, and arrive afterwards. Long enough, it is a partition.
+    Stall(usize, Way, u64),
+    /// This site's connections die without a word, and no new one gets through meanwhile.
+    BlackHole(usize, u64),
+    /// The client dies, and starts again from the positions that it saved.
+    CrashClient(usize, u64),
+    /// The client's process is frozen: no timer fires and nothing is read.
+    Freeze(usize, u64),
+    /// The client's handlers are blocked, while the client itself runs.
+    SlowReader(usize, u64),
+    /// This shard dies, while the store and the others go on.
+    CrashShard(usize, u64),
+    /// This shard is stopped in good order, and started again.
+    StopShard(usize, u64),
+    /// Every shard dies, and the store with them.
+    CrashNode(u64),
+    /// The store starts again under running shards.
+    RestartStore,
+    /// No commit begins.
+    StallStore(u64),
+    /// Commits fail before they do anything.
+    FailCommits(u64),
+    /// Commits succeed, and are reported as failed.
+    LoseReplies(u64),
+    /// SQLite refuses to write, so transactions are rolled back half-way.
+    BreakDisk(u64),
+    /// The storage budget is used up.
+    Full(u64),
+    /// The store goes back to the last [`Step::Backup`], or is wiped if there was none.
+    RollBack,
+    /// This clock steps to being so many milliseconds off.
+    Skew(Clock, i64),
+    /// Someone presents a token that has been used.
+    ReplayToken,
+    /// Someone presents a resume token that this client has since replaced.
+    ReplayResume(usize),
+    /// A copy of this client resumes its session and publishes once, as a duplicated tab would.
+    Twin(usize),
+}
+
+impl Fault {
+    /// For how long it lasts; 0 if it is over at once.
+    pub fn duration(self) -> u64 {
+        match self {
+            Self::Bounce(_, span)
+            | Self::Straggle(.., span)
+            | Self::Stall(.., span)
+            | Self::BlackHole(_, span)
+            | Self::CrashClient(_, span)
+            | Self::Freeze(_, span)
+            | Self::SlowReader(_, span)
+            | Self::CrashShard(_, span)
+            | Self::StopShard(_, span)
+            | Self::CrashNode(span)
+            | Self::StallStore(span)
+            | Self::FailCommits(span)
+            | Self::LoseReplies(span)
+            | Self::BreakDisk(span)
+            | Self::Full(span) => span,
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! A checker that cannot fail proves nothing: each planted bug must be caught, as what it is.
+
+use moorline_sim::bugs::Bug;
+use moorline_sim::{Driver, Promise, swarm};
+
+macro_rules! caught {
+    ($($test:ident: $bug:ident breaks $promise:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            assert_caught(Bug::$bug, Promise::$promise);
+        }
+    )*};
+}
+
+caught! {
+    an_answer_before_the_commit: AnswerBeforeCommit breaks NoLoss,
+    a_forgotten_fence: ForgottenFence breaks Rights,
+    a_blind_retry: BlindRetry breaks NoDuplicate,
+    forgotten_keys: ForgottenKeys breaks NoDuplicate,
+    a_guessed_outcome: GuessedOutcome breaks NoGuessing,
+    a_hidden_gap: HiddenGap breaks NoSilentGap,
+    swapped_messages: SwappedMessages breaks Order,
+    a_reusable_token: ReusableToken breaks SingleUse,
+    a_lasting_resume_token: LastingResumeToken breaks SingleUse,
+    wide_rights: WideRights breaks Rights,
+    an_ignored_revocation: IgnoredRevocation breaks Rights,
+    a_lost_ack: LostAck breaks NoLoss,
+    stale_heads: StaleHeads breaks Convergence,
+    a_leaked_connection: LeakedConnection breaks NothingLeft,
+}
+
+/// The seeds are among those that pass without the bug.
+fn assert_caught(bug: Bug, promise: Promise) {
+    let mut broken = Vec::new();
+    for seed in 0..moorline_sim::sweep::THOROUGH {
+        let mut plan = swarm::plan(seed);
+        plan.setup.bug = Some(bug);
+        match moorline_sim::run(&plan, Driver::Queue).violation {
+            Some(violation) if violation.promise == promise => return,
+            other => broken.extend(other.map(|violation| violation.promise)),
+        }
+    }
+    panic!("{bug:?} never broke {promise:?}, only {broken:?}");
+}
