@@ -1,0 +1,96 @@
+//! Finding out what lost notices would have said, and whether the store is well.
+
+use moorline_core::api::Call;
+
+use crate::rig::*;
+
+#[test]
+fn a_lost_revocation_is_found_in_a_second_and_spares_a_later_session() {
+    let mut rig = Rig::new();
+    rig.link.loses_notices = true;
+    let old = [0, 1].map(|shard| rig.open_on(shard, "ann"));
+    rig.revoke("ann");
+    let token = rig.token_with("ann", |claims| claims.iat += 1);
+    let new = rig.welcomed(0, json!({"token": token}));
+    assert_eq!(rig.heard(old[0]), NOTHING);
+    rig.pass(SECOND);
+    assert_eq!(old.map(|peer| rig.heard(peer)), [["error 4403", "close 4403"]; 2]);
+    assert_eq!(rig.heard(new), NOTHING);
+}
+
+#[test]
+fn lost_fences_are_found_within_30_s_a_slice_at_a_time() {
+    let mut rig = Rig::new();
+    rig.link.loses_notices = true;
+    let peers = [(); 60].map(|()| rig.open("ann"));
+    peers.into_iter().for_each(|peer| _ = rig.welcomed(1, rig.resuming(peer)));
+    for _ in 0..30 {
+        rig.pass(SECOND);
+        assert_eq!(peers.map(|peer| rig.heard(peer)).concat(), ["close 4409"; 2]);
+    }
+}
+
+#[test]
+fn lost_last_appends_are_found_within_30_s_a_slice_at_a_time() {
+    let mut rig = Rig::new();
+    rig.link.loses_notices = true;
+    let peer = rig.open("ann");
+    for channel in (0..60).map(|n| n.to_string()) {
+        rig.ask(peer, subscribe(&channel, json!({})));
+        rig.post(&channel, 1);
+    }
+    for _ in 0..30 {
+        rig.pass(SECOND);
+        assert_eq!(rig.heard(peer), ["message 1"; 2]);
+    }
+}
+
+#[test]
+fn a_lost_append_is_found_at_once_by_the_next_notice() {
+    let mut rig = Rig::new();
+    let peer = rig.reader("a", json!({}));
+    for is_lost in [true, false] {
+        rig.link.loses_notices = is_lost;
+        rig.post("a", 2);
+    }
+    assert_eq!(rig.heard(peer), messages(1..=4));
+}
+
+#[test]
+fn after_a_failure_everything_is_checked_as_soon_as_the_store_answers() {
+    let mut rig = Rig::new();
+    rig.link.loses_notices = true;
+    let peer = rig.reader("a", json!({}));
+    rig.post("a", 1);
+    rig.set_store(Mode::Failing);
+    rig.pass(3 * SECOND);
+    rig.set_store(Mode::Well);
+    rig.pass(2 * SECOND);
+    assert_eq!(rig.heard(peer), ["message 1"]);
+}
+
+#[test]
+fn a_shard_is_not_ready_for_5_s_after_a_failure() {
+    let mut rig = Rig::new();
+    rig.set_store(Mode::Failing);
+    rig.pass(SECOND);
+    rig.set_store(Mode::Well);
+    rig.pass(4 * SECOND);
+    assert!(!rig.shards[0].is_ready());
+    rig.pass(SECOND);
+    assert!(rig.shards[0].is_ready());
+}
+
+#[test]
+fn a_store_that_hangs_for_5_s_is_asked_no_more_and_calls_get_503() {
+    let mut rig = Rig::new();
+    rig.set_store(Mode::Stalled);
+    rig.pass(5 * SECOND);
+    assert!(rig.shards[0].is_ready());
+    rig.pass(SECOND);
+    assert!(!rig.shards[0].is_ready());
+    rig.call(Call::describe("a").unwrap());
+    assert_eq!((rig.answers[0].status, rig.link.asked.len()), (503, rig.shards.len()));
+    rig.set_store(Mode::Well);
+    assert!(rig.shards[0].is_ready());
+}

@@ -1,0 +1,132 @@
+//! Acks, and the window of messages that wait for one.
+
+use crate::rig::*;
+
+fn moves(rig: &Rig) -> usize {
+    rig.link.count(|request| matches!(request, Request::Ack(..)))
+}
+
+#[test]
+fn at_most_a_thousand_messages_are_unacknowledged() {
+    let mut rig = Rig::new();
+    let peer = rig.reader("a", json!({"cursor": "c"}));
+    rig.post("a", 999);
+    rig.post("a", 4);
+    assert_eq!(rig.heard(peer), messages(1..=1000));
+    assert_eq!(rig.ask(peer, ack("a", 2)), ["message 1001", "message 1002", "acked 2"]);
+    assert_eq!(rig.ask(peer, ack("a", 2)), ["acked 2"]);
+}
+
+#[test]
+fn an_ack_needs_a_cursor_and_cannot_pass_what_was_sent() {
+    let mut rig = Rig::with(|config| config.limits.unacknowledged = 2);
+    rig.post("a", 3);
+    let (plain, peer) = (rig.reader("a", json!({})), rig.reader("a", json!({"cursor": "c"})));
+    for (peer, refused) in [(plain, ack("a", 1)), (peer, ack("b", 0)), (peer, ack("a", 3))] {
+        assert_eq!(rig.ask(peer, refused), ["error 400 ack"]);
+    }
+    assert_eq!(moves(&rig), 0);
+    assert_eq!(rig.ask(peer, ack("a", 2)), ["message 3", "acked 2"]);
+}
+
+#[test]
+fn a_cursor_only_moves_forward_and_keeps_the_id_of_its_message() {
+    let mut rig = Rig::new();
+    let at = rig.post("a", 4);
+    let peer = rig.reader("a", json!({"cursor": "c"}));
+    assert_eq!(rig.ask(peer, ack("a", 3)), ["acked 3"]);
+    assert_eq!(rig.ask(peer, ack("a", 1)), ["acked 3"]);
+    rig.send(peer, subscribe("a", json!({"cursor": "c"})));
+    assert_eq!(rig.frames(peer)[0]["position"], at[2]);
+}
+
+#[test]
+fn a_cursor_belongs_to_one_user() {
+    let mut rig = Rig::new();
+    rig.post("a", 1);
+    let (ann, bob) = (rig.reader("a", json!({"cursor": "c"})), rig.open("bob"));
+    rig.send(ann, ack("a", 1));
+    let heard = rig.ask(bob, subscribe("a", json!({"cursor": "c"})));
+    assert_eq!(heard, ["subscribed at 0 of 1", "message 1"]);
+}
+
+#[test]
+fn acked_never_names_more_than_this_connection_was_sent() {
+    let mut rig = Rig::with(|config| config.limits.unacknowledged = 1);
+    rig.post("a", 3);
+    let [slow, quick] = [(); 2].map(|()| rig.reader("a", json!({"cursor": "c"})));
+    (1..=3).for_each(|offset| rig.send(quick, ack("a", offset)));
+    assert_eq!(rig.ask(slow, ack("a", 1)), ["message 2", "acked 1"]);
+    assert_eq!(rig.cursors("a"), [3]);
+}
+
+#[test]
+fn a_run_of_acks_is_one_move_of_the_cursor() {
+    let mut rig = Rig::new();
+    rig.post("a", 3);
+    let peer = rig.reader("a", json!({"cursor": "c"}));
+    rig.send_all(peer, [1, 2, 3].map(|offset| ack("a", offset)));
+    assert_eq!(rig.heard(peer), ["acked 3"]);
+    assert_eq!((moves(&rig), rig.cursors("a")), (1, vec![3]));
+}
+
+#[test]
+fn an_older_ack_in_the_same_read_does_not_undo_a_newer() {
+    let mut rig = Rig::new();
+    rig.post("a", 3);
+    let peer = rig.reader("a", json!({"cursor": "c"}));
+    rig.send_all(peer, [ack("a", 2), ack("a", 1)]);
+    assert_eq!(rig.cursors("a"), [2]);
+}
+
+#[test]
+fn acks_of_different_channels_or_connections_are_not_merged() {
+    let mut rig = Rig::new();
+    rig.post("a", 1);
+    rig.post("b", 3);
+    let [first, second] = [(); 2].map(|()| rig.reader("b", json!({"cursor": "c"})));
+    rig.ask(first, subscribe("a", json!({"cursor": "c"})));
+    rig[first].push(ack("a", 1));
+    rig[first].push(ack("b", 2));
+    rig.send(second, ack("b", 3));
+    assert_eq!(rig.heard(first), ["acked 1", "acked 2"]);
+    assert_eq!(rig.heard(second), ["acked 3"]);
+    assert_eq!((rig.cursors("a"), rig.cursors("b")), (vec![1], vec![3]));
+}
+
+#[test]
+fn an_ack_whose_id_is_not_the_one_at_its_offset_is_ignored() {
+    let mut rig = Rig::with(|config| config.limits.unacknowledged = 2);
+    let at = rig.post("a", 3);
+    let peer = rig.reader("a", json!({"cursor": "c"}));
+    let naming = |offset, message: usize| with(ack("a", offset), json!({"id": at[message]["id"]}));
+    assert_eq!(rig.ask(peer, naming(1, 1)), NOTHING);
+    assert_eq!(rig.ask(peer, naming(2, 0)), NOTHING);
+    assert_eq!(moves(&rig), 0);
+    assert_eq!(rig.ask(peer, naming(1, 0)), ["message 3", "acked 1"]);
+}
+
+#[test]
+fn the_position_of_a_gap_can_be_acknowledged() {
+    let mut rig = Rig::with(|config| rule(config, json!({"max_messages": 1})));
+    rig.post("a", 3);
+    let peer = rig.reader("a", json!({"cursor": "c"}));
+    assert_eq!(rig.ask(peer, ack("a", 2)), ["acked 2"]);
+    let heard = rig.ask(peer, subscribe("a", json!({"cursor": "c"})));
+    assert_eq!(heard, ["subscribed at 2 of 3", "message 3"]);
+}
+
+#[test]
+fn a_reset_empties_the_window_and_an_ack_that_crossed_it_moves_nothing() {
+    let mut rig = Rig::with(|config| config.limits.unacknowledged = 3);
+    let peer = rig.reader("a", json!({"cursor": "c"}));
+    let backup = rig.link.back_up();
+    let lost = rig.post("a", 2);
+    rig.pass(SECOND);
+    rig.link.restore(&backup, rig.now);
+    rig.post("a", 4);
+    rig.pass(30 * SECOND);
+    assert_eq!(rig.heard(peer)[2..], ["gap reset to 0", "message 1", "message 2", "message 3"]);
+    assert_eq!(rig.ask(peer, with(ack("a", 2), lost[1].clone())), NOTHING);
+    assert!(rig.cursors("a").is_empty());
+}

@@ -1,0 +1,20 @@
+//! The gateway's state machine on the SQLite store, driven by hand: time is passed in, the store's
+//! replies can be held or lost, and sockets can refuse writes. No test here waits for anything.
+
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test, in helpers too")]
+
+mod rig;
+
+mod audit;
+mod backpressure;
+mod commits;
+mod cursors;
+mod delivery;
+mod leftovers;
+mod lifecycle;
+mod liveness;
+mod redelivery;
+mod repeats;
+mod resuming;
+mod sessions;
+mod subscribing;
