@@ -9,7 +9,7 @@ use crate::plan::Fault;
 use crate::tally::{Sample, Situation};
 
 const WIDTH: f64 = 960.0;
-const LEFT: f64 = 70.0;
+const LEFT: f64 = 84.0;
 const RIGHT: f64 = 940.0;
 /// The height of a plot, and of the space above it for its title.
 const PLOT: f64 = 110.0;
@@ -133,8 +133,9 @@ fn faults(faults: &[(u64, Fault)], bottom: f64, x: impl Fn(f64) -> f64) -> (Stri
         let count = lanes.len();
         let y = *lanes.entry(kind).or_insert(bottom + 30.0 + count as f64 * LANE);
         let (from, to) = (x(at as f64 / 1000.0), x((at + fault.duration()) as f64 / 1000.0));
+        let lines = format!("m0 {GAP}v{PLOT}").repeat(SERIES.len());
         marks += &format!(
-            "<path d=\"M{from:.1} {GAP}V{bottom}\" stroke=\"#cf222e\" stroke-opacity=\".3\" stroke-dasharray=\"3 3\"/>\
+            "<path d=\"M{from:.1} 0{lines}\" stroke=\"#cf222e\" stroke-opacity=\".3\" stroke-dasharray=\"3 3\"/>\
              <rect x=\"{from:.1}\" y=\"{y}\" width=\"{:.1}\" height=\"10\" fill=\"#cf222e\"><title>{}</title></rect>\n",
             (to - from).max(3.0),
             escape(&text),
