@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::Time;
 
 /// How many lines about a client a story keeps, besides those about its message and the faults.
-const RECENT: usize = 40;
+const RECENT: usize = 150;
 /// The length at which a line is cut.
 const WIDTH: usize = 220;
 

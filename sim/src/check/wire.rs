@@ -46,7 +46,7 @@ impl Checker {
         wire.up.push(bytes);
         while let Some((opcode, payload)) = wire.up.next() {
             let Some(frame) = self.parse(opcode, &payload) else { continue };
-            self.note(frame.message(), || format!("→ {}", String::from_utf8_lossy(&payload)));
+            self.note_frame("→", &frame, frame.message(), &payload);
             frame.token.into_iter().for_each(|token| self.token_sent(token));
             let token = frame.token.map(String::from);
             match frame.kind {
@@ -88,7 +88,7 @@ impl Checker {
             } else {
                 frame.message()
             };
-            self.note(message, || format!("← {}", String::from_utf8_lossy(&payload)));
+            self.note_frame("←", &frame, message, &payload);
             match (wire.session, frame.kind) {
                 (None, "welcome") => self.on_welcome(wire, &frame),
                 (Some((session, since)), _) if is_answer => {
@@ -107,6 +107,13 @@ impl Checker {
     pub(crate) fn hung_up(&mut self, wire: &Wire) {
         if wire.session.is_some() {
             self.tally.sample(self.now).connections -= 1;
+        }
+    }
+
+    /// Heartbeats are left out of the story, or a long wait would push all else out of it.
+    fn note_frame(&mut self, arrow: &str, frame: &Frame<'_>, message: Option<usize>, text: &[u8]) {
+        if !frame.kind.starts_with("heartbeat") {
+            self.note(message, || format!("{arrow} {}", String::from_utf8_lossy(text)));
         }
     }
 
