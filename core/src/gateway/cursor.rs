@@ -7,6 +7,7 @@ use super::input::Served;
 use super::link::{Purpose, SessionStep};
 use super::subscribe::{Progress, SubKey};
 use super::{Gateway, Timer};
+use crate::name::Name;
 use crate::position::Position;
 use crate::store::{Cursor, Page, Request};
 use crate::time::Instant;
@@ -25,11 +26,30 @@ pub(super) struct Window {
     due: Option<Instant>,
     /// It is to be sent again at the next write.
     owed: bool,
+    /// Counts `reset` gaps. An ack, or its answer, that crosses one speaks of a log that is gone.
+    resets: u32,
+}
+
+/// An ack that is with the store.
+#[derive(Debug)]
+pub(super) struct Acking {
+    channel: Name,
+    /// The offset that had been sent, and the resets so far.
+    sent: u64,
+    resets: u32,
 }
 
 impl Window {
     pub(super) fn new(cursor: Cursor, redeliver: bool) -> Self {
-        Self { cursor, sent: VecDeque::new(), redeliver, redeliveries: 0, due: None, owed: false }
+        Self {
+            cursor,
+            sent: VecDeque::new(),
+            redeliver,
+            redeliveries: 0,
+            due: None,
+            owed: false,
+            resets: 0,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -57,18 +77,19 @@ impl Gateway {
         let sub = &mut self.subs[key as usize];
         let window = sub.window.as_mut().ok_or_else(no_cursor)?;
         let sent = sub.position.offset;
-        if asked.offset > sent {
-            return Err((400, format!("`ack` cannot pass what was sent, which is {sent}")));
-        }
         let covered = window.sent.partition_point(|position| position.offset <= asked.offset);
         let known = window.sent.range(..covered).next_back().into_iter().chain([&sub.position]);
         let position = known.copied().find(|it| it.offset == asked.offset).unwrap_or(asked);
-        if !position.agrees_with(asked) {
-            // It crossed a `reset` on its way, and its offset is now another message's.
+        if window.resets > 0 && asked.id.is_some() && (asked.offset > sent || position != asked) {
             return Ok(());
+        } else if asked.offset > sent {
+            return Err((400, format!("`ack` cannot pass what was sent, which is {sent}")));
+        } else if !position.agrees_with(asked) {
+            return Err((400, "`id` is not that of the message sent at this offset".into()));
         }
         window.sent.drain(..covered);
         let (cursor, name) = (window.cursor.clone(), self.channels[sub.channel].name.clone());
+        let acking = Acking { channel: name.clone(), sent, resets: window.resets };
         if covered > 0 {
             self.restart_redelivery(key);
             self.wake(key);
@@ -80,22 +101,28 @@ impl Gateway {
             && (*from, &*channel, &*last_cursor) == (id, &name, &cursor)
             && position.is_after(*to)
         {
-            (*to, *step) = (position, SessionStep::Ack(name, sent));
+            (*to, *step) = (position, SessionStep::Ack(acking));
             return Ok(());
         }
-        let request = Request::Ack(self.conns.open(id).hold, name.clone(), cursor, position);
-        self.ask_for(id, request, SessionStep::Ack(name, sent));
+        let request = Request::Ack(self.conns.open(id).hold, name, cursor, position);
+        self.ask_for(id, request, SessionStep::Ack(acking));
         Ok(())
     }
 
-    /// Another connection may have moved the cursor further than this one has been `sent`.
-    pub(super) fn on_acked(&mut self, id: ConnId, channel: &str, cursor: Position, sent: u64) {
-        self.send(id, &Outbound::Acked { channel, offset: cursor.offset.min(sent) });
+    pub(super) fn on_acked(&mut self, id: ConnId, acking: &Acking, cursor: Position) {
+        let Acking { channel, sent, resets } = acking;
+        let window =
+            self.sub_of(id, channel).and_then(|key| self.subs[key as usize].window.as_ref());
+        if window.is_none_or(|window| window.resets <= *resets) {
+            // Another connection may have moved the cursor further than this one has been sent.
+            self.send(id, &Outbound::Acked { channel, offset: cursor.offset.min(*sent) });
+        }
     }
 
-    pub(super) fn clear_window(&mut self, key: SubKey) {
+    pub(super) fn reset_window(&mut self, key: SubKey) {
         if let Some(window) = &mut self.subs[key as usize].window {
             window.sent.clear();
+            window.resets += 1;
             self.restart_redelivery(key);
         }
     }

@@ -67,7 +67,7 @@ impl Gateway {
         if gap.reason == GapReason::Reset {
             // What is cached or unacknowledged may belong to the log that was lost.
             self.cache.forget(channel);
-            self.clear_window(key);
+            self.reset_window(key);
         }
         self.counters.gaps += 1;
         let channel = &self.channels[channel].name.clone();

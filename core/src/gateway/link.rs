@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 use super::calls::{CallId, Shape};
 use super::channels::Sighting;
 use super::conn::ConnId;
+use super::cursor::Acking;
 use super::fetch::Range;
 use super::pages::Paging;
 use super::session::{Claiming, Resuming};
 use super::subscribe::SubKey;
 use super::{Cause, Gateway};
 use crate::code;
-use crate::name::Name;
 use crate::store::{Event, Notice, Reply, Request};
 use crate::time::Now;
 
@@ -39,8 +39,7 @@ pub(super) enum SessionStep {
     Refresh,
     Bye,
     Locate(SubKey, Sighting),
-    /// With the subscription's channel, and the offset that had been sent on it.
-    Ack(Name, u64),
+    Ack(Acking),
     /// With the weight that it added to the session's unanswered.
     Signal(u32),
 }
@@ -143,7 +142,7 @@ impl Gateway {
             (SessionStep::Refresh, Reply::Claimed(claimed)) => self.on_refreshed(id, Ok(claimed)),
             (SessionStep::Refresh, Reply::TokenRefused(error)) => self.on_refreshed(id, Err(error)),
             (SessionStep::Locate(sub, _), Reply::Page(page)) => self.on_located(sub, &page),
-            (SessionStep::Ack(name, sent), Reply::Cursor(at)) => self.on_acked(id, &name, at, sent),
+            (SessionStep::Ack(acking), Reply::Cursor(at)) => self.on_acked(id, &acking, at),
             (_, Reply::Ousted(why)) => self.oust(id, why),
             _ => self.store_away(id, None),
         }

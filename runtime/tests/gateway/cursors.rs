@@ -95,13 +95,13 @@ fn acks_of_different_channels_or_connections_are_not_merged() {
 }
 
 #[test]
-fn an_ack_whose_id_is_not_the_one_at_its_offset_is_ignored() {
+fn an_ack_whose_id_is_not_the_one_at_its_offset_is_refused() {
     let mut rig = Rig::with(|config| config.limits.unacknowledged = 2);
     let at = rig.post("a", 3);
     let peer = rig.reader("a", json!({"cursor": "c"}));
     let naming = |offset, message: usize| with(ack("a", offset), json!({"id": at[message]["id"]}));
-    assert_eq!(rig.ask(peer, naming(1, 1)), NOTHING);
-    assert_eq!(rig.ask(peer, naming(2, 0)), NOTHING);
+    assert_eq!(rig.ask(peer, naming(1, 1)), ["error 400 ack"]);
+    assert_eq!(rig.ask(peer, naming(2, 0)), ["error 400 ack"]);
     assert_eq!(moves(&rig), 0);
     assert_eq!(rig.ask(peer, naming(1, 0)), ["message 3", "acked 1"]);
 }
@@ -129,4 +129,20 @@ fn a_reset_empties_the_window_and_an_ack_that_crossed_it_moves_nothing() {
     assert_eq!(rig.heard(peer)[2..], ["gap reset to 0", "message 1", "message 2", "message 3"]);
     assert_eq!(rig.ask(peer, with(ack("a", 2), lost[1].clone())), NOTHING);
     assert!(rig.cursors("a").is_empty());
+}
+
+#[test]
+fn an_ack_that_is_being_saved_when_a_reset_is_sent_is_not_confirmed_after_it() {
+    let mut rig = Rig::new();
+    let (peer, other) = (rig.reader("a", json!({"cursor": "c"})), rig.open("bob"));
+    let backup = rig.link.back_up();
+    rig.post("a", 2);
+    rig.link.restore(&backup, rig.now);
+    // Another subscribe shows the shard the lower head, and the read that follows is held.
+    rig[other].push(subscribe("a", json!({})));
+    rig.turn();
+    rig.set_store(Mode::Stalled);
+    assert_eq!(rig.ask(peer, ack("a", 2)), messages(1..=2));
+    rig.set_store(Mode::Well);
+    assert_eq!((rig.heard(peer), moves(&rig)), (vec!["gap reset to 0".to_owned()], 1));
 }

@@ -264,8 +264,8 @@ impl Checker {
                 self.tally.note(Situation::RightsEnded)
             }
             (1012 | 1013 | 4401 | 4403, _) | (413, "signal") | (429, "subscribe") => {}
-            // An ack may cross the end of its subscription, or a reset, on its way.
-            (400, "ack") if channel == Some(Channel::Vault) || !self.rollbacks.is_empty() => {}
+            // An ack may cross the end of its subscription on its way.
+            (400, "ack") if channel == Some(Channel::Vault) => {}
             _ => self.fail(Promise::Protocol, None, format!("a correct client got {frame:?}")),
         }
     }

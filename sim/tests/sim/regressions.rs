@@ -1,7 +1,7 @@
 //! Faults that the simulator has found, each as the few steps that show it. Each runs under many
 //! seeds, since most need one order of events among several.
 
-use moorline_sim::plan::{Fault, Setup, Start, Step, Way};
+use moorline_sim::plan::{Burst, Fault, Setup, Start, Step, Way};
 use moorline_sim::tally::{Situation, Tally};
 
 use crate::{ROOM, fault, publish, verify};
@@ -60,9 +60,27 @@ fn an_ack_that_crosses_a_reset_does_not_move_the_cursor_in_the_new_log() {
             publish(1000, 1, 3),
             fault(1500, Fault::SlowReader(0, 6000)),
             fault(2000, Fault::RollBack),
-            (2500, Step::Post(moorline_sim::plan::Burst::plain(ROOM, 5))),
+            (2500, Step::Post(Burst::plain(ROOM, 5))),
             fault(6000, Fault::CrashClient(0, 100)),
         ]
     });
     assert!(tally.count(Situation::ResetGap) > 0);
+}
+
+/// The old ack was refused as beyond what was sent, and the client took that for the answer to its
+/// first ack in the new log.
+#[test]
+fn an_ack_from_before_a_reset_gets_no_answer_that_a_later_one_could_be_taken_for() {
+    let tally = verify_all(5, &Setup::default(), |_| {
+        [
+            (0, Step::Subscribe(0, ROOM, Start::Cursor(false))),
+            (500, Step::Backup),
+            fault(900, Fault::Stall(0, Way::Up, 4000)),
+            publish(1000, 1, 5),
+            fault(2000, Fault::RollBack),
+            (2500, Step::Post(Burst::plain(ROOM, 2))),
+            (6000, Step::Wait),
+        ]
+    });
+    assert_eq!((tally.count(Situation::ResetGap), tally.deliveries), (5, 5 * 7));
 }
