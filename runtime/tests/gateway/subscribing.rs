@@ -129,6 +129,19 @@ fn unsubscribing_drops_what_the_channel_had_ready_and_nothing_of_the_others() {
 }
 
 #[test]
+fn after_one_subscription_ends_the_others_can_still_be_ended() {
+    let mut rig = Rig::new();
+    let peer = rig.open("ann");
+    rig.send_all(peer, ["a", "b", "c"].map(|channel| subscribe(channel, json!({}))));
+    for (channel, left) in [("a", 2), ("b", 1)] {
+        rig.send(peer, unsubscribe(channel));
+        assert_eq!(rig.held().subscriptions, left);
+    }
+    rig.hang_up(peer);
+    assert_eq!(rig.held(), Inventory::default());
+}
+
+#[test]
 fn answers_about_one_channel_keep_the_order_of_their_questions() {
     let mut rig = Rig::new();
     let peer = rig.open("ann");
