@@ -116,33 +116,59 @@ fn the_position_of_a_gap_can_be_acknowledged() {
     assert_eq!(heard, ["subscribed at 2 of 3", "message 3"]);
 }
 
-#[test]
-fn a_reset_empties_the_window_and_an_ack_that_crossed_it_moves_nothing() {
-    let mut rig = Rig::with(|config| config.limits.unacknowledged = 3);
+/// A reader who has been sent five messages that the store has since lost, and their positions.
+fn rolled_back(rig: &mut Rig) -> (Peer, Vec<Value>) {
     let peer = rig.reader("a", json!({"cursor": "c"}));
     let backup = rig.link.back_up();
-    let lost = rig.post("a", 2);
+    let lost = rig.post("a", 5);
+    assert_eq!(rig.heard(peer), messages(1..=5));
     rig.pass(SECOND);
     rig.link.restore(&backup, rig.now);
-    rig.post("a", 4);
+    (peer, lost)
+}
+
+#[test]
+fn a_reset_empties_the_window_and_only_acks_of_the_lost_log_are_ignored() {
+    let mut rig = Rig::with(|config| config.limits.unacknowledged = 6);
+    let (peer, lost) = rolled_back(&mut rig);
+    let new = rig.post("a", 3);
     rig.pass(30 * SECOND);
-    assert_eq!(rig.heard(peer)[2..], ["gap reset to 0", "message 1", "message 2", "message 3"]);
-    assert_eq!(rig.ask(peer, with(ack("a", 2), lost[1].clone())), NOTHING);
-    assert!(rig.cursors("a").is_empty());
+    assert_eq!(rig.heard(peer), ["gap reset to 0", "message 1", "message 2", "message 3"]);
+    let naming = |position: &Value| with(ack("a", 0), position.clone());
+    for crossed in &lost {
+        assert_eq!(rig.ask(peer, naming(crossed)), NOTHING);
+    }
+    assert_eq!(moves(&rig), 0);
+    assert_eq!(rig.ask(peer, ack("a", 4)), ["error 400 ack"]);
+    assert_eq!(rig.ask(peer, ack("a", 1)), ["acked 1"]);
+    assert_eq!(rig.ask(peer, naming(&new[1])), ["acked 2"]);
+    assert_eq!(rig.ask(peer, naming(&new[2])), ["acked 3"]);
 }
 
 #[test]
 fn an_ack_that_is_being_saved_when_a_reset_is_sent_is_not_confirmed_after_it() {
     let mut rig = Rig::new();
-    let (peer, other) = (rig.reader("a", json!({"cursor": "c"})), rig.open("bob"));
-    let backup = rig.link.back_up();
-    rig.post("a", 2);
-    rig.link.restore(&backup, rig.now);
-    // Another subscribe shows the shard the lower head, and the read that follows is held.
-    rig[other].push(subscribe("a", json!({})));
-    rig.turn();
+    let (peer, _) = rolled_back(&mut rig);
+    rig.post("a", 1);
+    // Another reader's subscribe shows the new head, and so starts the read that finds the gap.
+    let other = rig.open("bob");
+    rig.set_store(Mode::Late);
+    rig.send(other, subscribe("a", json!({})));
     rig.set_store(Mode::Stalled);
-    assert_eq!(rig.ask(peer, ack("a", 2)), messages(1..=2));
+    rig.send(peer, ack("a", 5));
     rig.set_store(Mode::Well);
-    assert_eq!((rig.heard(peer), moves(&rig)), (vec!["gap reset to 0".to_owned()], 1));
+    assert_eq!(rig.heard(peer), ["gap reset to 0", "message 1"]);
+    assert_eq!(moves(&rig), 1);
+    assert_eq!(rig.ask(peer, ack("a", 1)), ["acked 1"]);
+    assert_eq!(rig.cursors("a"), [1]);
+}
+
+#[test]
+fn a_reader_whose_window_is_full_is_told_of_a_reset_by_the_time_it_has_room() {
+    let mut rig = Rig::with(|config| config.limits.unacknowledged = 5);
+    let (peer, _) = rolled_back(&mut rig);
+    rig.post("a", 1);
+    rig.pass(30 * SECOND);
+    rig.send(peer, ack("a", 1));
+    assert!(rig.heard(peer).ends_with(&["gap reset to 0".into(), "message 1".into()]));
 }
