@@ -80,7 +80,10 @@ fn check_answer(cluster: &mut Cluster, text: &str, answer: Option<&Said>, next_s
         // The names of unknown fields are skipped unread, so what they hold is not judged.
         let mended = text.replace(char::is_control, " ").replace("\\u", "  ");
         let is_object = serde_json::from_str::<Object<'_>>(&mended).is_ok();
-        return assert!(is_object || answer.is_some_and(|answer| answer.code == 400), "{answer:?}");
+        assert!(is_object || answer.is_some_and(|answer| answer.code == 400), "{answer:?}");
+        let used = |a: &Said| a.answers("published", "publish") && a.seq.0 == next_seq.to_string();
+        *next_seq += u64::from(answer.is_some_and(used));
+        return;
     };
     let op: String = field(&object, "type").unwrap_or_default();
     let expected = match &*op {
@@ -90,6 +93,8 @@ fn check_answer(cluster: &mut Cluster, text: &str, answer: Option<&Said>, next_s
         "subscribe" => "subscribed",
         "unsubscribe" => "unsubscribed",
         "history" => "history",
+        // An ack that names the id of another message has crossed a reset, and is dropped.
+        "ack" if answer.is_none() && object.contains_key("id") => return,
         "ack" => "acked",
         "heartbeat" => "heartbeat_ack",
         _ => return assert!(answer.is_some_and(|a| matches!(a.code, 400 | 401)), "{answer:?}"),

@@ -60,10 +60,14 @@ pub fn check(input: &[u8]) {
         serial: 0,
         resume: String::new(),
     };
+    let mut latest = START.wall;
     for step in steps.iter().filter(|step| setup.lies || !matches!(step, Step::Lie(_))) {
         world.take(step);
         world.run(Duration::ZERO);
+        latest = latest.max(world.cluster.now.wall);
     }
+    // While the clock is behind a revocation, every new token is rightly refused.
+    world.cluster.now.wall = latest;
     world.recover();
     world.close();
 }
