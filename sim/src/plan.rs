@@ -41,7 +41,7 @@ pub struct Setup {
     pub gateway: Config,
     /// The clients' settings.
     pub client: client::Config,
-    /// How long a token's rights last.
+    /// How long a token's rights last. Once the faults have stopped, it is at least a minute.
     pub token_life: u64,
     /// The least and the most that bytes take, one way.
     pub latency: (u64, u64),

@@ -158,8 +158,9 @@ impl World {
             return;
         }
         let (user, vault) = (self.user_of(client), self.actors[client].is_trusted);
-        let (iat, seconds) =
-            (self.clock(Clock::Backend).wall.seconds(), self.setup.token_life.div_ceil(1000));
+        // Rights that end within a few round trips are a fault, and stop with the others.
+        let life = self.setup.token_life.max(if self.ending.is_script() { 0 } else { 60_000 });
+        let (iat, seconds) = (self.clock(Clock::Backend).wall.seconds(), life.div_ceil(1000));
         let patterns = |usual: &[&str]| {
             usual.iter().copied().chain(vault.then_some("vault")).map(String::from).collect()
         };
