@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod backoff;
+pub mod breaker;
 pub mod client;
 pub mod code;
 pub mod config;
