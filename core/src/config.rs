@@ -24,6 +24,8 @@ pub struct Config {
     pub allowed_origins: Option<Vec<Origin>>,
     /// Sizes and counts that clients meet.
     pub limits: Limits,
+    /// What one user may use.
+    pub quotas: Quotas,
     /// How long the gateway waits.
     pub timeouts: Timeouts,
     /// How tokens are judged.
@@ -173,6 +175,20 @@ table! {
         page_size: usize as "piece" = 512 * KIB,
         /// Bytes of storage above which publishes get 507.
         storage_size: Option<usize> as "some_size" = None,
+    }
+}
+
+table! {
+    /// `[quotas]`: what one user may use, over all their sessions.
+    Quotas {
+        /// Bytes of `data` and `headers` published in one `publish_period`.
+        publish_size: usize as "size" = 1024 * MIB,
+        /// How long after its first publish that count starts again.
+        publish_period: Duration as "span" = Duration::from_secs(DAY),
+        /// Cursors, over all channels.
+        cursors: usize as "count" = 1000,
+        /// Sessions. For one more, the longest idle one is ended.
+        sessions: usize as "count" = 1000,
     }
 }
 

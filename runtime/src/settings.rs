@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use moorline_core::config::{Buffers, Config, Limits, Origin, Retention, Timeouts, Tokens};
+use moorline_core::config::{Buffers, Config, Limits, Origin, Quotas, Retention, Timeouts, Tokens};
 use moorline_core::rules::Rules;
 use serde::Deserialize;
 use toml::de::DeTable;
@@ -63,11 +63,16 @@ impl Settings {
             Error::File { path: path.into(), line, msg }
         };
         let file = File::parse(&text).map_err(|(offset, msg)| at(offset, msg))?;
-        let File {
-            allowed_origins, limits, timeouts, tokens, retention, buffers, channels, ..
-        } = file;
-        let config =
-            Config { allowed_origins, limits, timeouts, tokens, retention, buffers, channels };
+        let config = Config {
+            allowed_origins: file.allowed_origins,
+            limits: file.limits,
+            quotas: file.quotas,
+            timeouts: file.timeouts,
+            tokens: file.tokens,
+            retention: file.retention,
+            buffers: file.buffers,
+            channels: file.channels,
+        };
         config.check().map_err(|conflict| {
             at(
                 conflict
@@ -101,6 +106,7 @@ struct File {
     threads: Option<Threads>,
     allowed_origins: Option<Vec<Origin>>,
     limits: Limits,
+    quotas: Quotas,
     timeouts: Timeouts,
     tokens: Tokens,
     retention: Retention,
