@@ -1,12 +1,13 @@
 //! Places in a channel, and what it means when a reader's place is not in the log.
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use utoipa::ToSchema;
 
 use crate::id::MessageId;
 use crate::wire::json;
 
 /// The last message that a reader has seen. Without an id it is taken on trust.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(expecting = r#"a position such as {"offset":41,"id":"…"}"#)]
 pub struct Position {
     /// The message's offset; 0 is before the first message.
@@ -53,7 +54,7 @@ fn offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
 }
 
 /// Tells a reader that it cannot have what follows its position, and where delivery goes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Gap {
     /// Why the messages cannot be had.
     pub reason: GapReason,
@@ -62,7 +63,7 @@ pub struct Gap {
 }
 
 /// Why a [`Gap`] was sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GapReason {
     /// Retention removed messages that the reader had not seen.

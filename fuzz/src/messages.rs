@@ -140,7 +140,7 @@ fn check_as_body(cluster: &mut Cluster, body: &[u8]) {
     }
     let response = cluster.call(Call::signal(&config, "api", None, body));
     assert_eq!(response.status == 204, data.is_some());
-    assert!(matches!(cluster.call(Call::set_cursor("api", "c", body)).status, 204 | 400));
+    assert!(matches!(cluster.call(Call::set_cursor("api", "c", body)).status, 204 | 400 | 409));
 
     let response = cluster.call(Call::batch(&config, body));
     if response.status != 200 {

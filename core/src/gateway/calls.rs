@@ -9,19 +9,12 @@ use super::channels::ChannelKey;
 use super::link::Purpose;
 use super::pages::Asker;
 use super::{Action, Gateway, Timer};
-use crate::api::{Call, Response, Work};
+use crate::api::{Call, Respond, Response, Work};
 use crate::store::{Page, Read, Reply, Request, Start};
 use crate::time::{Instant, Now};
 
 /// The adapter's own number for a call, given back with its answer.
 pub type CallId = usize;
-
-/// What a reply needs in order to become a response.
-#[derive(Debug)]
-pub(super) enum Shape {
-    Single,
-    List,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Polls {
@@ -51,30 +44,20 @@ impl Gateway {
         if self.audit.is_store_hung() {
             return self.actions.push_back(Action::Answer(id, Response::store_away()));
         }
-        let (request, shape) = match call.0 {
-            Work::Ask(request) => (request, Shape::Single),
-            Work::Batch(request) => (request, Shape::List),
-            Work::Revoke(user) => (Request::Revoke(user, now.wall.seconds()), Shape::Single),
+        let (request, respond): (_, Respond) = match call.0 {
+            Work::Ask(request, respond) => (request, respond),
+            Work::Revoke(user) => (Request::Revoke(user, now.wall.seconds()), Response::done),
             Work::Read(read, wait) if read.watch => return self.begin_poll(id, read, wait),
             Work::Read(read, _) => return self.pages.ask(read, Asker::Call(id)),
         };
-        self.link.ask(request, Purpose::Call(id, shape));
+        self.link.ask(request, Purpose::Call(id, respond));
     }
 
-    pub(super) fn on_call_reply(&mut self, id: CallId, shape: Shape, reply: Reply) {
+    pub(super) fn on_call_reply(&mut self, id: CallId, respond: Respond, reply: Reply) {
         if let Reply::Appended(_, outcomes) = &reply {
             self.counters.count(outcomes);
         }
-        let response = match (reply, shape) {
-            (Reply::Appended(_, outcomes), Shape::List) => Response::receipts(outcomes),
-            (Reply::Appended(_, outcomes), _) => Response::receipt(outcomes[0]),
-            (Reply::Channel(info), _) => Response::json(200, &info),
-            (Reply::Done | Reply::Cursor(_), _) => Response::no_content(),
-            (Reply::BeyondHead(head), _) => {
-                Response::error(400, &format!("the position is beyond the head, which is {head}"))
-            }
-            _ => Response::store_away(),
-        };
+        let response = respond(reply).unwrap_or_else(Response::store_away);
         self.actions.push_back(Action::Answer(id, response));
     }
 

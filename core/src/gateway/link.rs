@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::calls::{CallId, Shape};
+use super::calls::CallId;
 use super::channels::Sighting;
 use super::conn::ConnId;
 use super::cursor::Acking;
@@ -11,6 +11,7 @@ use super::pages::Paging;
 use super::session::{Claiming, Resuming};
 use super::subscribe::SubKey;
 use super::{Cause, Gateway};
+use crate::api::Respond;
 use crate::code;
 use crate::store::{Event, Notice, Reply, Request};
 use crate::time::Now;
@@ -24,7 +25,7 @@ pub(super) enum Purpose {
     Session(ConnId, SessionStep),
     Commit,
     Fetch(Range, Sighting),
-    Call(CallId, Shape),
+    Call(CallId, Respond),
     Page(Box<Paging>),
     Revocations,
     Check(Vec<ConnId>),
@@ -115,7 +116,7 @@ impl Gateway {
             Purpose::Session(id, step) => self.on_session_reply(id, step, reply),
             Purpose::Commit => self.on_committed(reply),
             Purpose::Fetch(range, sighting) => self.on_fetched(range, sighting, reply),
-            Purpose::Call(call, shape) => self.on_call_reply(call, shape, reply),
+            Purpose::Call(call, respond) => self.on_call_reply(call, respond, reply),
             Purpose::Page(paging) => self.on_page(*paging, reply),
             Purpose::Revocations => self.on_revocations(reply),
             Purpose::Check(ids) => self.on_checked(ids, reply),

@@ -18,11 +18,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 pub use append::{Append, Entry, Group, Message};
 pub use clock::{Reading, SteadyClock};
 pub use run::{Record, Run, records};
 
+use crate::api::schema;
 use crate::dedup::Outcome;
 use crate::id::{Generation, SessionId};
 use crate::name::Name;
@@ -129,11 +131,13 @@ impl Request {
 }
 
 /// Names a cursor within a channel.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, ToSchema)]
 pub struct Cursor {
     /// Its owner. The HTTP API's own cursors have none.
+    #[schema(value_type = Option<schema::User>, required)]
     pub user: Option<Name>,
     /// The name that the owner gave it.
+    #[schema(value_type = schema::Name)]
     pub name: Name,
 }
 
@@ -256,7 +260,7 @@ pub struct Claimed {
 }
 
 /// A channel, as the HTTP API shows it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct ChannelInfo {
     /// The newest message.
     pub head: Position,
@@ -267,7 +271,7 @@ pub struct ChannelInfo {
 }
 
 /// A cursor and where it is.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct CursorInfo {
     /// Its owner and name.
     #[serde(flatten)]

@@ -90,3 +90,12 @@ fn a_cursor_must_be_put_a_position() {
     }
     assert_like!(server.info("c"), {"cursors": []});
 }
+
+#[test]
+fn a_cursor_beyond_the_head_gets_409() {
+    let server = Server::start();
+    server.fill("c", 2);
+    let refusal = server.api("PUT /v1/channels/c/cursors/job", r#"{"offset":3}"#).error(409);
+    assert_mentions(&refusal, &["beyond the head", "2"]);
+    assert_like!(server.info("c"), {"cursors": []});
+}

@@ -21,6 +21,7 @@ mod heartbeats;
 mod history;
 mod keys;
 mod limits;
+mod openapi;
 mod pub_and_sub;
 mod publishing;
 mod restart;

@@ -3,6 +3,7 @@
 mod conn;
 mod http;
 mod process;
+mod python;
 mod server;
 mod token;
 
@@ -13,6 +14,7 @@ pub(crate) use serde_json::{Value, json};
 pub(crate) use conn::*;
 pub(crate) use http::*;
 pub(crate) use process::*;
+pub(crate) use python::*;
 pub(crate) use server::*;
 pub(crate) use token::*;
 

@@ -1,0 +1,52 @@
+//! Reads the bodies and names of requests. Whatever is wrong with one is a 400 that names the cause.
+
+use std::marker::PhantomData;
+
+use serde::Deserialize;
+use serde::de::DeserializeSeed;
+use serde_json::value::RawValue;
+
+use super::Response;
+use crate::name::{self, Name, NameError};
+use crate::wire::json;
+
+pub(super) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Response> {
+    parse_with(body, PhantomData)
+}
+
+/// Reads a body as JSON, with or without the byte order mark that Windows tools put first.
+pub(super) fn parse_with<'a, S: DeserializeSeed<'a>>(
+    body: &'a [u8],
+    seed: S,
+) -> Result<S::Value, Response> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let text = str::from_utf8(body)
+        .map_err(|cause| Response::error(400, &format!("the body is not UTF-8: {cause}")))?;
+    let mut reader = serde_json::Deserializer::from_str(text);
+    seed.deserialize(&mut reader).and_then(|value| reader.end().map(|()| value)).map_err(|cause| {
+        let fault = if cause.is_data() { "has the wrong shape" } else { "is not JSON" };
+        Response::error(400, &format!("the body {fault}: {cause}"))
+    })
+}
+
+pub(super) fn bad_name(what: &str) -> impl FnOnce(NameError) -> Response {
+    move |cause| Response::error(400, &format!("{what} {cause}"))
+}
+
+pub(super) fn checked_channel(channel: &str) -> Result<Name, Response> {
+    name::check(channel).map(|()| channel.into()).map_err(bad_name("the channel's name"))
+}
+
+pub(super) fn checked_user(user: &str) -> Result<Name, Response> {
+    name::check_user(user).map(|()| user.into()).map_err(bad_name("the user's name"))
+}
+
+/// Reads a body that must be a JSON object. `what` names it in an error.
+pub(super) fn parse_object<'a, T: Deserialize<'a>>(
+    what: &str,
+    body: &'a [u8],
+) -> Result<T, Response> {
+    json::object(parse::<&RawValue>(body)?.get().as_bytes()).map_err(|cause| {
+        Response::error(400, &format!("the body is no {what}: {}", json::cause(&cause)))
+    })
+}

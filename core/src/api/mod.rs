@@ -1,0 +1,43 @@
+//! The HTTP API without HTTP: each request checked and turned into a [`Call`], and its
+//! [`Response`]. The adapter routes, authenticates and moves bytes.
+//!
+//! Each topic has a file, with its constructors of [`Call`] and the shapes of its answers.
+
+mod input;
+mod publish;
+mod read;
+mod response;
+pub mod schema;
+mod users;
+
+use std::time::Duration;
+
+pub use publish::{BatchResult, Receipt};
+pub(crate) use read::DEFAULT_LIMIT;
+pub use read::ReadQuery;
+pub use response::{Failure, Response};
+
+use crate::name::Name;
+use crate::store::{Read, Reply, Request};
+
+/// A checked request, for [`Gateway::handle_call`](crate::gateway::Gateway::handle_call).
+#[derive(Clone, Debug)]
+pub struct Call(pub(crate) Work);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Work {
+    /// One request, whose reply makes the answer.
+    Ask(Request, Respond),
+    /// A read that may wait this long for a message.
+    Read(Read, Duration),
+    Revoke(Name),
+}
+
+/// Makes the answer from the store's reply. A reply that it does not know is a failure: 503.
+pub(crate) type Respond = fn(Reply) -> Option<Response>;
+
+impl Call {
+    fn ask(request: Request, respond: Respond) -> Self {
+        Self(Work::Ask(request, respond))
+    }
+}

@@ -1,0 +1,47 @@
+//! The HTTP API's routes. What each request means is in `moorline_core::api`.
+//!
+//! Each topic has a file with its handlers, each under its `#[utoipa::path]`, and a line in
+//! [`all_routes`].
+
+mod extract;
+mod operators;
+mod publish;
+mod read;
+mod routes;
+mod users;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use moorline_core::config::Config;
+
+use crate::Secret;
+use crate::shard::Handle;
+use extract::plain;
+use routes::Routes;
+
+struct Api {
+    config: Arc<Config>,
+    key: Secret,
+    /// The shard on this thread, which serves the calls.
+    shard: Handle,
+    shards: Vec<Handle>,
+}
+
+type Shared = State<Arc<Api>>;
+
+fn all_routes(config: &Config) -> Routes {
+    Routes::merged([publish::routes(), read::routes(config), users::routes(), operators::routes()])
+}
+
+pub(super) fn router(config: Arc<Config>, key: Secret, shards: &[Handle], own: usize) -> Router {
+    let body_limit = DefaultBodyLimit::max(config.limits.api_body_size);
+    let api = Api { config, key, shard: shards[own].clone(), shards: shards.into() };
+    all_routes(&api.config)
+        .into_router()
+        .method_not_allowed_fallback(async || plain(405, "this path does not take this method"))
+        .fallback(async || plain(404, "no such path; a `/` in a channel's name is written %2F"))
+        .layer(body_limit)
+        .with_state(Arc::new(api))
+}
