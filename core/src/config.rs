@@ -161,6 +161,8 @@ table! {
         hello_size: usize as "piece" = 64 * KIB,
         /// Bytes of a request body on the HTTP API.
         api_body_size: usize as "piece" = 16 * MIB,
+        /// Connections with a session. By default, as many as the open-file limit leaves room for.
+        connections: Option<NonZeroU64> as "some_count" = None,
         /// Subscriptions of one connection.
         subscriptions: usize as "count" = 1000,
         /// Messages sent on a cursor and not yet acknowledged.
@@ -189,6 +191,8 @@ table! {
         cursors: usize as "count" = 1000,
         /// Sessions. For one more, the longest idle one is ended.
         sessions: usize as "count" = 1000,
+        /// Signals a second.
+        signals: usize as "count" = 100,
     }
 }
 
@@ -249,6 +253,16 @@ table! {
         write_size: usize as "piece" = 64 * KIB,
         /// Bytes of publishes gathered for the next commit before publishers must wait.
         commit_size: usize as "piece" = 4 * MIB,
+        /// Bytes of those that one user's connections may have.
+        share_size: usize as "piece" = 256 * KIB,
+        /// Bytes of input that is incomplete, or waits to be served.
+        input_size: usize as "size" = 32 * MIB,
+        /// Bytes of output that is kept only for slow readers.
+        output_size: usize as "size" = 32 * MIB,
+        /// Connections that are opening or closing.
+        handshakes: usize as "count" = 10_000,
+        /// Sessions that the store is opening or resuming at once.
+        claims: usize as "count" = 256,
     }
 }
 

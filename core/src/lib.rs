@@ -12,6 +12,7 @@ pub mod hash;
 pub mod id;
 pub mod name;
 pub mod position;
+pub mod rate;
 pub mod refusal;
 pub mod resume;
 pub mod rights;

@@ -84,7 +84,7 @@ impl Shard {
     fn turn(&mut self, now: Now) {
         for socket in &mut self.sockets {
             while socket.is_due() {
-                if !self.gateway.wants_input(socket.id) {
+                if self.gateway.read_size(socket.id) == 0 {
                     socket.paused = true;
                 } else if let Some(mut bytes) = socket.unread.pop_front() {
                     self.gateway.handle_input(now, socket.id, &mut bytes);

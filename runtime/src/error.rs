@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use moorline_core::config::Conflict;
+use moorline_core::gateway::TooFewFiles;
 use moorline_core::token::ShortSecret;
 
 use crate::store;
@@ -25,6 +26,9 @@ pub enum Error {
     /// Two settings cannot both hold.
     #[error(transparent)]
     Conflict(#[from] Conflict),
+    /// The connection cap is above what the open-file limit allows.
+    #[error(transparent)]
+    Files(#[from] TooFewFiles),
     /// The token secret is too short.
     #[error(transparent)]
     Secret(#[from] ShortSecret),

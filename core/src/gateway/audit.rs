@@ -15,21 +15,12 @@ use crate::store::{Reply, Request};
 pub(super) const TICK: Duration = Duration::from_secs(1);
 /// The ticks in which everything is checked once.
 const ROUND: usize = 30;
-/// The ticks for which a failure counts against the store, and after which its silence does. A
-/// store that cannot write may still answer reads, so one good reply proves little.
-const PATIENCE: u8 = 5;
 
 #[derive(Debug, Default)]
 pub(super) struct Audit {
     slice: usize,
     /// The newest revocation seen.
     revocation: u64,
-    /// The last tick's requests are still with the store, so another would only pile up.
-    waiting: bool,
-    /// The ticks that have found them still there.
-    waited: u8,
-    /// The ticks for which the last failure still counts.
-    failure: u8,
     doubt: bool,
 }
 
@@ -38,28 +29,15 @@ impl Audit {
     pub(super) fn doubt(&mut self) {
         self.doubt = true;
     }
-
-    pub(super) fn note_failure(&mut self) {
-        self.failure = PATIENCE;
-        self.doubt();
-    }
-
-    pub(super) fn is_store_hung(&self) -> bool {
-        self.waited >= PATIENCE
-    }
-
-    pub(super) fn is_store_well(&self) -> bool {
-        self.failure == 0 && !self.is_store_hung()
-    }
 }
 
 impl Gateway {
     pub(super) fn on_audit_tick(&mut self) {
         self.timers.arm(self.now.mono + TICK, Timer::Audit);
         self.cache.expire(&self.config.buffers, self.now.mono);
-        self.audit.failure = self.audit.failure.saturating_sub(1);
-        self.audit.waited = self.audit.waited.saturating_add(self.audit.waiting.into());
-        if self.stopping || mem::replace(&mut self.audit.waiting, true) {
+        self.sweep_intake();
+        self.sweep_backlog();
+        if self.stopping || !self.begin_probe() {
             return;
         }
         if !self.link.is_failing() {
@@ -104,7 +82,7 @@ impl Gateway {
     }
 
     pub(super) fn on_revocations(&mut self, reply: Reply) {
-        (self.audit.waiting, self.audit.waited) = (false, 0);
+        self.end_probe(&reply);
         let Reply::Revocations(revoked) = reply else { return };
         let Some(&(newest, _)) = revoked.last() else { return };
         self.audit.revocation = newest;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 
 use super::channels::ChannelKey;
+use super::ledger::Ledger;
 use crate::config::Buffers;
 use crate::id::MessageId;
 use crate::position::Position;
@@ -29,6 +30,10 @@ pub(super) struct Cache {
     /// they are in the order of their first offsets too.
     index: BTreeMap<(ChannelKey, u64), u64>,
     bytes: usize,
+    /// All frames that are alive, whether here or only in a reader's queue.
+    ledger: Ledger,
+    /// Those that are here.
+    kept: usize,
 }
 
 /// Consecutive messages of one channel, never none.
@@ -122,9 +127,9 @@ impl Cache {
                 last = at;
             }
             left = left.saturating_sub(frames.len());
-            frames.shrink_to_fit();
+            let frames = self.ledger.enter(frames);
             ends.shrink_to_fit();
-            self.add(Chunk { channel, before, ends, frames: frames.into(), added: now });
+            self.add(Chunk { channel, before, ends, frames, added: now });
             before = last;
         }
     }
@@ -143,6 +148,7 @@ impl Cache {
         }
         self.index.insert((new.channel, to), self.dropped + self.chunks.len() as u64);
         self.bytes += new.size();
+        self.kept += new.frames.len();
         self.chunks.push_back(new);
     }
 
@@ -170,10 +176,12 @@ impl Cache {
 
     fn drop_oldest_while(&mut self, must_go: impl Fn(&Self, &Chunk) -> bool) {
         while let Some(oldest) = self.chunks.front().filter(|oldest| must_go(self, oldest)) {
-            self.bytes -= oldest.size();
+            let (size, frames) = (oldest.size(), oldest.frames.len());
             if self.is_indexed(oldest) {
                 self.index.remove(&(oldest.channel, oldest.last()));
             }
+            self.bytes -= size;
+            self.kept -= frames;
             self.chunks.pop_front();
             self.dropped += 1;
         }
@@ -181,6 +189,11 @@ impl Cache {
 
     pub(super) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The bytes of dropped chunks that readers still have a part of.
+    pub(super) fn dropped_bytes(&self) -> usize {
+        self.ledger.bytes() - self.kept
     }
 }
 

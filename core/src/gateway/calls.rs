@@ -10,6 +10,7 @@ use super::link::Purpose;
 use super::pages::Asker;
 use super::{Action, Gateway, Timer};
 use crate::api::{Call, Respond, Response, Work};
+use crate::breaker::Health;
 use crate::store::{Page, Read, Reply, Request, Start};
 use crate::time::{Instant, Now};
 
@@ -41,7 +42,7 @@ impl Gateway {
     /// Takes a request of the HTTP API. Exactly one [`Action::Answer`] with `id` follows.
     pub fn handle_call(&mut self, now: Now, id: CallId, call: Call) {
         self.now = now;
-        if self.audit.is_store_hung() {
+        if self.store_health() != Health::Healthy {
             return self.actions.push_back(Action::Answer(id, Response::store_away()));
         }
         let (request, respond): (_, Respond) = match call.0 {

@@ -54,6 +54,10 @@ pub(super) struct Conn {
     /// When its timer fires.
     pub armed: Instant,
     pub output: Output,
+    /// The bytes of its input that are on the budget's books.
+    pub held: u32,
+    /// Whether it has ever finished a message that was not small.
+    pub has_sent_large: bool,
 }
 
 /// [`Stage`](super::Stage) with the data that is valid in it. A closed connection is gone.
@@ -81,7 +85,7 @@ pub(super) struct Active {
 pub(super) enum Phase {
     /// Waiting for `hello`.
     Greeting,
-    /// Waiting for the store to grant the session.
+    /// Waiting for its turn with the store, or for that to grant the session.
     Claiming,
     Open(Session),
 }
@@ -123,6 +127,13 @@ impl Conn {
         }
     }
 
+    pub(super) fn session(&self) -> Option<&Session> {
+        match &self.state {
+            State::Active(Active { phase: Phase::Open(session), .. }) => Some(session),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_parked(&self) -> bool {
         matches!(&self.state, State::Active(active) if active.parked.is_some())
     }
@@ -150,6 +161,8 @@ impl Conns {
             heard: now,
             armed: now,
             output: Output::default(),
+            held: 0,
+            has_sent_large: false,
         });
         ConnId { slot: slot as u32, serial: self.serial }
     }

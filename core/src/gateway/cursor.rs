@@ -157,6 +157,7 @@ impl Gateway {
 
     /// Sends the oldest message again if that is owed, and then says what comes next.
     pub(super) fn redeliver(&mut self, key: SubKey) -> Option<Progress> {
+        let largest = self.largest_output();
         let sub = &mut self.subs[key as usize];
         let window = sub.window.as_mut()?;
         let (oldest, before) = window.owed()?;
@@ -164,6 +165,9 @@ impl Gateway {
         let Some(span) = span.filter(|span| span.positions().next() == Some(oldest)) else {
             return Some(self.fetch(key, before));
         };
+        if span.frames.len() > largest {
+            return Some(self.defer(key));
+        }
         window.owed = false;
         window.redeliveries += 1;
         let again = window.redeliveries < self.config.limits.redeliveries;

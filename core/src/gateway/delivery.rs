@@ -1,6 +1,7 @@
 //! Moves subscriptions forward, when their connection is about to write.
 
 use super::Gateway;
+use super::backlog::Waiter;
 use super::conn::ConnId;
 use super::subscribe::{Progress, SubKey};
 use crate::position::{Gap, GapReason};
@@ -21,8 +22,9 @@ impl Gateway {
     /// Fills the connection's output from its ready subscriptions, a span from each in turn.
     pub(super) fn deliver(&mut self, id: ConnId) {
         loop {
+            let portion = self.portion();
             let output = &mut self.conns[id].output;
-            let room = output.room(&self.config);
+            let room = output.room(portion);
             if room == 0 || output.ready.is_empty() {
                 return;
             }
@@ -37,6 +39,7 @@ impl Gateway {
 
     /// Sends the next messages, and says what the subscription waits for then.
     fn advance(&mut self, key: SubKey, room: usize) -> Progress {
+        let largest = self.largest_output();
         let sub = &mut self.subs[key as usize];
         let head = self.channels[sub.channel].head;
         let most = self.config.limits.unacknowledged;
@@ -48,6 +51,9 @@ impl Gateway {
             let position = sub.position;
             return self.fetch(key, position);
         };
+        if span.frames.len() > largest {
+            return self.defer(key);
+        }
         sub.position = span.positions().next_back().expect("a span is never empty");
         self.counters.delivered += span.positions().len() as u64;
         let first_unacknowledged = sub.window.as_mut().is_some_and(|w| w.add(span.positions()));
@@ -57,6 +63,12 @@ impl Gateway {
             self.restart_redelivery(key);
         }
         if at_head { Progress::Resting } else { Progress::Ready }
+    }
+
+    /// Has the subscription woken once the shard has room for its next message.
+    pub(super) fn defer(&mut self, key: SubKey) -> Progress {
+        self.wait_for_room(Waiter::Sub(key));
+        Progress::Deferred
     }
 
     /// Tells the reader of a gap, and moves it past.

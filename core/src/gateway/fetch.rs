@@ -74,7 +74,7 @@ impl Gateway {
                 channel: self.channels[channel].name.clone(),
                 start: Start::After(position),
                 limit: usize::MAX,
-                bytes: self.config.buffers.write_size,
+                bytes: self.portion(),
                 watch: false,
             };
             self.fetches.in_flight += 1;

@@ -5,7 +5,9 @@
 
 use std::mem;
 
+use super::admission::Entry;
 use super::conn::{Busy, ConnId, Phase, State};
+use super::intake::SMALL;
 use super::{Action, Cause, Gateway};
 use crate::code;
 use crate::time::Now;
@@ -15,6 +17,12 @@ use crate::ws::{self, Frame, Kind, Role};
 
 /// Subscribes, acks and signals of one connection that may be with the store at once.
 const MAX_REQUESTS: u16 = 256;
+/// The same, while the store owes the shard more than [`CROWDED`] replies: everyone waits behind
+/// all of those.
+const MAX_REQUESTS_IN_A_CROWD: u16 = 2;
+const CROWDED: usize = 1024;
+/// The weight of signals and publishes that a connection may have with the store, and still signal.
+const MAX_UNANSWERED: u32 = 1024 * 1024;
 
 #[derive(Debug, Default)]
 pub(super) struct Parked {
@@ -24,6 +32,8 @@ pub(super) struct Parked {
     bytes: Vec<u8>,
     /// Whether the connection is already in the queue to be tried again.
     runnable: bool,
+    /// Whether the message is a publish that found no room in the next commit.
+    awaits_commit: bool,
 }
 
 impl Parked {
@@ -40,19 +50,32 @@ impl Gateway {
         if let State::Idle = conn.state {
             self.enter(id, State::Upgrading(Default::default()), Cause::Request);
         }
+        self.charge_turn(id, bytes.len());
         let frames = self.read_request(id, bytes);
         let conn = &mut self.conns[id];
-        let State::Active(active) = &mut conn.state else { return };
-        conn.heard = now.mono;
-        match &mut active.parked {
-            Some(parked) => parked.bytes.extend_from_slice(frames),
-            None => self.read_frames(id, frames),
+        if let State::Active(active) = &mut conn.state {
+            conn.heard = now.mono;
+            match &mut active.parked {
+                Some(parked) => parked.bytes.extend_from_slice(frames),
+                None => self.read_frames(id, frames),
+            }
         }
+        self.count_input(id);
     }
 
-    /// Whether to read from the connection. Once this is false, wait for [`Action::Read`].
-    pub fn wants_input(&self, id: ConnId) -> bool {
-        self.conns.get(id).is_some_and(|conn| !conn.is_parked())
+    /// Stops reading the connection until it is unparked.
+    pub(super) fn pause(&mut self, id: ConnId) {
+        self.park(id, Parked::default());
+    }
+
+    /// Serves the `hello` that was parked for want of room for its claim.
+    pub(super) fn serve_parked_hello(&mut self, id: ConnId) {
+        let parked = self.conns.get_mut(id).and_then(|conn| conn.active()?.parked.as_mut());
+        let Some(text) = parked.and_then(|parked| parked.message.take()) else { return };
+        if let Ok(Command::Hello(hello)) = Inbound::parse(&text).command {
+            self.on_hello(id, &hello);
+        }
+        self.unpark(id);
     }
 
     /// Something that the connection may be waiting for has happened.
@@ -67,20 +90,24 @@ impl Gateway {
         while let Some(id) = self.runnable.pop_front() {
             let Some(conn) = self.conns.get_mut(id) else { continue };
             let Some(mut parked) = conn.active().and_then(|a| a.parked.take()) else { continue };
-            if parked.message.as_ref().is_some_and(|message| !self.on_text(id, message)) {
+            // A whole crowd is unparked at each commit, and most would be parsed only to wait again.
+            let is_hopeless = parked.awaits_commit && !self.has_room_to_publish(id);
+            if is_hopeless || parked.message.as_ref().is_some_and(|text| !self.on_text(id, text)) {
                 self.park(id, Parked { runnable: false, ..*parked });
                 continue;
             }
             // Silence does not count while we were the ones not reading.
             self.conns[id].heard = self.now.mono;
             self.read_frames(id, &mut parked.bytes);
-            if self.wants_input(id) {
+            self.count_input(id);
+            if self.read_size(id) > 0 {
                 self.actions.push_back(Action::Read(id));
             }
         }
     }
 
-    fn park(&mut self, id: ConnId, parked: Parked) {
+    fn park(&mut self, id: ConnId, mut parked: Parked) {
+        parked.awaits_commit = parked.message.is_some() && self.commits.is_waiting(id);
         let active = self.conns[id].active().expect("a message that waits changes nothing");
         active.parked = Some(Box::new(parked));
         self.arm(id);
@@ -88,9 +115,10 @@ impl Gateway {
 
     fn read_frames(&mut self, id: ConnId, mut input: &mut [u8]) {
         while !input.is_empty() {
+            let portion = self.portion();
             let conn = &mut self.conns[id];
             let State::Active(active) = &mut conn.state else { return };
-            if conn.output.is_overfull(&self.config) {
+            if conn.output.is_overfull(portion) {
                 return self.park(id, Parked { bytes: input.into(), ..Parked::default() });
             }
             let max = match active.phase {
@@ -101,7 +129,7 @@ impl Gateway {
                 Ok(Some(Frame::Text(text))) if self.on_text(id, &text) => {}
                 Ok(Some(Frame::Text(text))) => {
                     let (message, bytes) = (Some(text.into()), input.into());
-                    return self.park(id, Parked { message, bytes, runnable: false });
+                    return self.park(id, Parked { message, bytes, ..Parked::default() });
                 }
                 Ok(Some(Frame::Ping(payload))) => {
                     self.write(id, |out| ws::write_frame(out, Kind::Pong, &payload, None));
@@ -127,7 +155,7 @@ impl Gateway {
         match self.conns.phase(id) {
             None => {}
             Some(Phase::Claiming) => return false,
-            Some(Phase::Greeting) => self.on_first_message(id, Inbound::parse(text)),
+            Some(Phase::Greeting) => return self.on_first_message(id, Inbound::parse(text)),
             Some(Phase::Open(session)) => {
                 if mem::take(&mut session.unconfirmed) {
                     self.confirm(id);
@@ -137,22 +165,35 @@ impl Gateway {
                     return false;
                 }
                 self.dispatch(id, message);
+                if text.len() > SMALL {
+                    self.conns[id].has_sent_large = true;
+                    self.end_large(id);
+                }
             }
         }
         true
     }
 
-    fn on_first_message(&mut self, id: ConnId, message: Inbound<'_>) {
+    fn on_first_message(&mut self, id: ConnId, message: Inbound<'_>) -> bool {
         let cause = match message.command {
-            Ok(Command::Hello(hello)) => return self.on_hello(id, &hello),
+            Ok(Command::Hello(hello)) => {
+                let entry = self.admit(id);
+                if entry == Entry::Now {
+                    self.on_hello(id, &hello);
+                }
+                return entry != Entry::Queued;
+            }
             Ok(_) => String::new(),
             Err(cause) => format!(": {cause}"),
         };
         let msg = format!("the first message must be a valid `hello`{cause}");
         self.close_over(id, message.op.as_deref(), Cause::PeerFault, code::NO_HELLO, &msg);
+        true
     }
 
     fn must_wait(&mut self, id: ConnId, message: &Inbound<'_>) -> bool {
+        let is_crowded = self.link.awaited() > CROWDED;
+        let most = if is_crowded { MAX_REQUESTS_IN_A_CROWD } else { MAX_REQUESTS };
         let session = self.conns.open(id);
         match message.command {
             Ok(Command::Heartbeat(_) | Command::HeartbeatAck) => false,
@@ -160,8 +201,8 @@ impl Gateway {
             Ok(Command::Publish { .. }) => !self.has_room_to_publish(id),
             Ok(Command::Bye) => session.requests > 0 || session.unanswered > 0,
             Ok(Command::Refresh(_)) => session.requests > 0,
-            _ if session.requests >= MAX_REQUESTS => true,
-            Ok(Command::Signal(_)) => session.unanswered > super::publish::MAX_UNANSWERED,
+            _ if session.requests >= most => true,
+            Ok(Command::Signal(_)) => session.unanswered > MAX_UNANSWERED,
             // Answers about one channel keep the order of their questions.
             _ => message.channel.as_ref().is_some_and(|channel| {
                 self.conns.open(id).busy == Busy::Reading || self.is_locating(id, channel)
@@ -205,7 +246,7 @@ impl Gateway {
         code: u16,
         msg: &str,
     ) {
-        self.send(id, &Outbound::Error(Error { op, seq: None, channel, code, msg }));
+        self.send(id, &Outbound::Error(Error { op, channel, code, msg, ..Error::default() }));
     }
 }
 

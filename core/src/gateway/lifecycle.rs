@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::conn::{Active, ConnId, Phase, State};
 use super::{Action, Deadline, Gateway, Timer};
-use crate::time::Now;
+use crate::time::{Now, millis};
 use crate::wire::outbound::{Error, Outbound};
 use crate::{code, ws};
 
@@ -45,6 +45,8 @@ pub enum Cause {
     Denied,
     /// The store could not serve it.
     StoreAway,
+    /// The shard had no room for it.
+    Overload,
     /// The peer ended its session.
     Bye,
     /// The peer sent a close frame.
@@ -98,7 +100,9 @@ impl Gateway {
         self.now = now;
         let id = self.conns.insert(now.mono);
         self.counters.accepted += 1;
+        self.admission.arrive(id, &self.conns[id]);
         self.arm(id);
+        self.make_room_for(id);
         id
     }
 
@@ -135,6 +139,7 @@ impl Gateway {
         let (to, code) = (state.stage(), state.code());
         self.leave(id, to, cause, code);
         self.conns[id].state = state;
+        self.admission.arrive(id, &self.conns[id]);
         self.arm(id);
     }
 
@@ -156,7 +161,9 @@ impl Gateway {
             return;
         }
         if EXPLAINED.contains(&code) {
-            self.send(id, &Outbound::Error(Error { op, code, msg, ..Error::default() }));
+            let retry_after_ms = self.retry_after(cause).map(millis);
+            let error = Error { op, code, msg, retry_after_ms, ..Error::default() };
+            self.send(id, &Outbound::Error(error));
         }
         self.write(id, |out| ws::write_close(out, code, msg, None));
         self.drain(id, cause, code);
@@ -164,9 +171,9 @@ impl Gateway {
 
     /// Stops serving the connection, and lets its output leave.
     pub(super) fn drain(&mut self, id: ConnId, cause: Cause, code: u16) {
-        let was_parked = self.conns[id].is_parked();
+        let was_unread = self.read_size(id) == 0;
         self.enter(id, State::Draining { code, finished: false }, cause);
-        if was_parked {
+        if was_unread {
             // Unread input would turn our close into a reset, which can overtake the close frame.
             self.actions.push_back(Action::Read(id));
         }
@@ -181,7 +188,11 @@ impl Gateway {
     }
 
     fn leave(&mut self, id: ConnId, to: Stage, cause: Cause, code: Option<u16>) {
+        self.uncount_input(id);
+        self.end_large(id);
+        self.fill_lanes();
         let conn = &mut self.conns[id];
+        self.admission.depart(id, conn);
         let state = mem::replace(&mut conn.state, State::Idle);
         let spent = self.now.mono - mem::replace(&mut conn.since, self.now.mono);
         let from = state.stage();

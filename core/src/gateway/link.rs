@@ -13,6 +13,7 @@ use super::subscribe::SubKey;
 use super::{Cause, Gateway};
 use crate::api::Respond;
 use crate::code;
+use crate::name::Name;
 use crate::store::{Event, Notice, Reply, Request};
 use crate::time::Now;
 
@@ -27,6 +28,7 @@ pub(super) enum Purpose {
     Fetch(Range, Sighting),
     Call(CallId, Respond),
     Page(Box<Paging>),
+    Probe,
     Revocations,
     Check(Vec<ConnId>),
     Heads(Vec<Sighting>),
@@ -41,8 +43,14 @@ pub(super) enum SessionStep {
     Bye,
     Locate(SubKey, Sighting),
     Ack(Acking),
-    /// With the weight that it added to the session's unanswered.
-    Signal(u32),
+    /// With the weight that it added to the session's unanswered, and its channel.
+    Signal(u32, Name),
+}
+
+impl Purpose {
+    fn is_for_hello(&self) -> bool {
+        matches!(self, Self::Load(..) | Self::Claim(..))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -50,10 +58,13 @@ pub(super) struct Link {
     unsent: VecDeque<Request>,
     awaited: VecDeque<Purpose>,
     failing: bool,
+    /// How many of the awaited replies are for a `hello`.
+    claims: usize,
 }
 
 impl Link {
     pub(super) fn ask(&mut self, request: Request, purpose: Purpose) {
+        self.claims += usize::from(purpose.is_for_hello());
         self.unsent.push_back(request);
         self.awaited.push_back(purpose);
     }
@@ -69,6 +80,10 @@ impl Link {
 
     pub(super) fn awaited(&self) -> usize {
         self.awaited.len()
+    }
+
+    pub(super) fn claims(&self) -> usize {
+        self.claims
     }
 
     /// Whether the last reply was a failure.
@@ -107,9 +122,12 @@ impl Gateway {
         self.link.failing = matches!(reply, Reply::Failed);
         if self.link.failing {
             self.counters.store_failures += 1;
-            self.audit.note_failure();
+            self.audit.doubt();
+            self.health.note_failure();
         }
-        match self.link.awaited.pop_front().expect("a store answers each request once") {
+        let purpose = self.link.awaited.pop_front().expect("a store answers each request once");
+        self.link.claims -= usize::from(purpose.is_for_hello());
+        match purpose {
             Purpose::Nothing => {}
             Purpose::Load(id, resuming) => self.on_loaded(id, *resuming, reply),
             Purpose::Claim(id, claiming) => self.on_claimed(id, *claiming, reply),
@@ -118,10 +136,12 @@ impl Gateway {
             Purpose::Fetch(range, sighting) => self.on_fetched(range, sighting, reply),
             Purpose::Call(call, respond) => self.on_call_reply(call, respond, reply),
             Purpose::Page(paging) => self.on_page(*paging, reply),
+            Purpose::Probe => self.health.note_write(&reply),
             Purpose::Revocations => self.on_revocations(reply),
             Purpose::Check(ids) => self.on_checked(ids, reply),
             Purpose::Heads(sightings) => self.on_heads(sightings, reply),
         }
+        self.move_queue();
     }
 
     /// Asks the store on behalf of an open session.
@@ -138,7 +158,11 @@ impl Gateway {
         session.requests -= 1;
         match (step, reply) {
             (SessionStep::Plain, Reply::Done) => {}
-            (SessionStep::Signal(weight), Reply::Done) => session.unanswered -= weight,
+            (SessionStep::Signal(weight, _), Reply::Done) => session.unanswered -= weight,
+            (SessionStep::Signal(weight, channel), Reply::TooOften) => {
+                session.unanswered -= weight;
+                self.refuse_signal(id, &channel);
+            }
             (SessionStep::Bye, Reply::Done) => self.close(id, Cause::Bye, code::NORMAL, "bye"),
             (SessionStep::Refresh, Reply::Claimed(claimed)) => self.on_refreshed(id, Ok(claimed)),
             (SessionStep::Refresh, Reply::TokenRefused(error)) => self.on_refreshed(id, Err(error)),

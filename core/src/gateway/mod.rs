@@ -3,16 +3,22 @@
 //! [`Gateway`] is one type whose behaviour is spread over this module's files by subject. It holds
 //! nothing that must survive it; all of that is in the [store](crate::store).
 
+mod admission;
 mod audit;
+mod backlog;
 mod cache;
 mod calls;
+mod capacity;
 mod channels;
 mod conn;
 mod cursor;
 mod delivery;
 mod fetch;
 mod handshake;
+mod health;
 mod input;
+mod intake;
+mod ledger;
 mod lifecycle;
 mod link;
 mod liveness;
@@ -23,6 +29,8 @@ mod session;
 mod signal;
 mod stats;
 mod subscribe;
+mod turns;
+mod waitlist;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -32,13 +40,16 @@ use rand_chacha::ChaCha12Rng;
 use slab::Slab;
 
 pub use calls::CallId;
+pub use capacity::{Capacity, TooFewFiles};
 pub use conn::ConnId;
+pub use intake::READ_SIZE;
 pub use lifecycle::{Cause, Stage, Transition};
 pub use liveness::Deadline;
 pub use output::Transmit;
 pub use stats::{Counters, Inventory};
 
 use crate::api::Response;
+use crate::breaker::Health;
 use crate::config::Config;
 use crate::time::{Instant, Now};
 use crate::timers::Timers;
@@ -49,7 +60,7 @@ use crate::token::Key;
 pub enum Action {
     /// A connection changed its stage. At [`Stage::Closed`], drop its stream.
     Transition(Transition),
-    /// Read from this connection again; see [`Gateway::wants_input`].
+    /// Read from this connection again; see [`Gateway::read_size`].
     Read(ConnId),
     /// All output is written: close the stream's writing half and go on reading.
     Finish(ConnId),
@@ -111,6 +122,11 @@ pub struct Gateway {
     stopping: bool,
 
     conns: conn::Conns,
+    admission: admission::Admission,
+    intake: intake::Intake,
+    turns: turns::Turns,
+    backlog: backlog::Backlog,
+    health: health::StoreHealth,
     users: session::Users,
     subs: Slab<subscribe::Sub>,
     channels: channels::Channels,
@@ -137,13 +153,18 @@ impl Gateway {
         timers.arm(now.mono + audit::TICK, Timer::Audit);
         Self {
             conns: conn::Conns::default(),
+            admission: admission::Admission::new(Capacity::of(&config)),
+            intake: intake::Intake::default(),
+            turns: turns::Turns::new(rng.next_u64()),
+            backlog: backlog::Backlog::default(),
+            health: health::StoreHealth::default(),
             users: crate::hash::map(rng.next_u64()),
             subs: Slab::new(),
             channels: channels::Channels::new(rng.next_u64()),
             cache: cache::Cache::default(),
             fetches: fetch::Fetches::new(rng.next_u64()),
             pages: pages::Pages::new(rng.next_u64()),
-            commits: publish::Commits::default(),
+            commits: publish::Commits::new(rng.next_u64()),
             polls: calls::Polls::default(),
             audit: audit::Audit::default(),
             link: link::Link::default(),
@@ -164,7 +185,9 @@ impl Gateway {
     pub fn handle_timeout(&mut self, now: Now) {
         self.now = now;
         self.writer.begin_turn();
+        self.begin_reading_turn();
         self.run_parked();
+        self.move_backlog();
         while let Some(timer) = self.timers.pop_due(now.mono) {
             match timer {
                 Timer::Conn(conn) => self.on_conn_timer(conn),
@@ -181,7 +204,9 @@ impl Gateway {
     /// is left to poll, or work that was put off for fairness remains.
     pub fn next_deadline(&self) -> Instant {
         let queued = !self.runnable.is_empty() || !self.actions.is_empty();
-        if queued || self.writer.has_work() || self.link.has_unsent() || self.pages.can_send() {
+        let put_off = self.turns.is_anyone_waiting() || self.can_move_backlog();
+        let unsent = self.writer.has_work() || self.link.has_unsent() || self.pages.can_send();
+        if queued || put_off || unsent {
             return self.now.mono;
         }
         self.timers.next_deadline().expect("the audit is always armed")
@@ -192,9 +217,8 @@ impl Gateway {
         self.actions.pop_front()
     }
 
-    /// Whether new connections can be served: the shard is not stopping, and its store has
-    /// neither failed nor kept it waiting in the last few seconds.
+    /// Whether new connections can be served: the shard is not stopping, and its store is healthy.
     pub fn is_ready(&self) -> bool {
-        !self.stopping && self.audit.is_store_well()
+        !self.stopping && self.store_health() == Health::Healthy
     }
 }

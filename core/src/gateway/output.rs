@@ -11,9 +11,11 @@ use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
 use super::conn::{ConnId, State};
+use super::intake::SMALL;
+use super::ledger::Ledger;
 use super::subscribe::SubKey;
 use super::{Action, Gateway};
-use crate::config::Config;
+
 use crate::time::{Instant, Now};
 use crate::wire::json;
 use crate::wire::outbound::Outbound;
@@ -64,15 +66,16 @@ impl Queue {
     }
 
     fn push(&mut self, piece: Bytes) {
-        self.seal();
         self.in_pieces += piece.len();
         self.pieces.push_back(piece);
     }
 
-    fn seal(&mut self) {
-        if !self.tail.is_empty() {
-            self.in_pieces += self.tail.len();
-            self.pieces.push_back(mem::take(&mut self.tail).into());
+    /// Makes the tail a piece. One that is not small then counts against the shard's budget.
+    fn seal(&mut self, ledger: &Ledger) {
+        match mem::take(&mut self.tail) {
+            tail if tail.is_empty() => self.tail = tail,
+            tail if tail.len() > SMALL => self.push(ledger.enter(tail)),
+            tail => self.push(tail.into()),
         }
     }
 
@@ -90,14 +93,14 @@ impl Queue {
         scratch
     }
 
-    fn advance(&mut self, mut count: usize) {
+    fn advance(&mut self, mut count: usize, ledger: &Ledger) {
         if count == self.len() {
             self.pieces.clear();
             self.tail.clear();
             self.in_pieces = 0;
             return;
         }
-        self.seal();
+        self.seal(ledger);
         self.in_pieces -= count;
         while let Some(first) = self.pieces.front_mut() {
             if count < first.len() {
@@ -115,21 +118,32 @@ impl Output {
     }
 
     /// How many bytes of messages may still be added.
-    pub(super) fn room(&self, config: &Config) -> usize {
+    pub(super) fn room(&self, portion: usize) -> usize {
         match self.flow {
             Flow::Blocked => 0,
-            _ => config.buffers.write_size.saturating_sub(self.len()),
+            _ => portion.saturating_sub(self.len()),
         }
     }
 
     /// Whether so much waits that input, which would be answered, must wait too.
-    pub(super) fn is_overfull(&self, config: &Config) -> bool {
-        self.len() > 4 * config.buffers.write_size
+    pub(super) fn is_overfull(&self, portion: usize) -> bool {
+        self.len() > 4 * portion
     }
 
     /// Whether the stream has taken all that it was offered, and not too much waits for its turn.
-    pub(super) fn is_keeping_up(&self, config: &Config) -> bool {
-        self.flow != Flow::Blocked && !self.is_overfull(config)
+    pub(super) fn is_keeping_up(&self, portion: usize) -> bool {
+        self.flow != Flow::Blocked && !self.is_overfull(portion)
+    }
+
+    /// If little waits, copies that out of the larger buffers that it keeps alive, and says so.
+    pub(super) fn copy_if_small(&mut self) -> bool {
+        let Some(queue) = self.queue.as_mut().filter(|queue| queue.len() <= SMALL) else {
+            return false;
+        };
+        let parts: Vec<_> =
+            queue.pieces.iter().map(|it| &it[..]).chain([&queue.tail[..]]).collect();
+        **queue = Queue { tail: parts.concat(), stalled: queue.stalled, ..Queue::default() };
+        true
     }
 
     /// Since when waiting output has made no progress.
@@ -189,7 +203,7 @@ impl Gateway {
         let conn = &mut self.conns[id];
         let output = &mut conn.output;
         let queue = output.queue.as_mut().expect("it was just offered for writing");
-        queue.advance(count);
+        queue.advance(count, &self.backlog.ledger);
         let since = queue.stalled.take().filter(|_| count == 0).unwrap_or(now.mono);
         if count < self.writer.offered {
             queue.stalled = Some(since);
@@ -212,6 +226,9 @@ impl Gateway {
         if count > 0 {
             self.unpark(id);
         }
+        if count < self.writer.offered {
+            self.keep_under_ceiling();
+        }
     }
 
     /// A stream that took less than it was offered may take more now.
@@ -230,22 +247,30 @@ impl Gateway {
         }
     }
 
-    fn queue(&mut self, id: ConnId) -> &mut Queue {
+    fn queue(&mut self, id: ConnId) -> (&mut Queue, &Ledger) {
         self.list_for_writing(id);
-        let spare = &mut self.writer.spare;
-        self.conns[id].output.queue.get_or_insert_with(|| spare.take().unwrap_or_default())
+        let (spare, queue) = (&mut self.writer.spare, &mut self.conns[id].output.queue);
+        (queue.get_or_insert_with(|| spare.take().unwrap_or_default()), &self.backlog.ledger)
     }
 
     /// Queues frames that other connections share.
     pub(super) fn write_shared(&mut self, id: ConnId, frames: Bytes) {
-        self.queue(id).push(frames);
+        if frames.len() <= SMALL && self.is_output_tight() {
+            return self.write(id, |out| out.extend_from_slice(&frames));
+        }
+        let (queue, ledger) = self.queue(id);
+        queue.seal(ledger);
+        queue.push(frames);
     }
 
     /// Queues the bytes that `fill` appends.
     pub(super) fn write(&mut self, id: ConnId, fill: impl FnOnce(&mut Vec<u8>)) {
-        let tail = &mut self.queue(id).tail;
-        tail.reserve(256);
-        fill(tail);
+        let (queue, ledger) = self.queue(id);
+        queue.tail.reserve(256);
+        fill(&mut queue.tail);
+        if queue.stalled.is_some() && queue.tail.len() > SMALL {
+            queue.seal(ledger);
+        }
     }
 
     /// Queues a text frame of what `fill` appends.

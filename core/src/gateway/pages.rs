@@ -7,8 +7,7 @@
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 
-use bytes::Bytes;
-
+use super::backlog::Waiter;
 use super::calls::CallId;
 use super::channels::Sighting;
 use super::conn::ConnId;
@@ -16,7 +15,7 @@ use super::link::Purpose;
 use super::{Action, Gateway};
 use crate::api::Response;
 use crate::hash::{self, Map};
-use crate::name::Name;
+
 use crate::store::{Read, Reply, Request};
 use crate::wire::outbound;
 use crate::ws;
@@ -35,7 +34,7 @@ pub(super) enum Asker {
 /// A read that is with the store.
 #[derive(Debug)]
 pub(super) struct Paging {
-    channel: Name,
+    read: Read,
     askers: Vec<Asker>,
     /// For a read that watches its channel.
     sighting: Option<Sighting>,
@@ -85,36 +84,40 @@ impl Gateway {
             }
             let watched = self.channels.find(&read.channel).filter(|_| read.watch);
             let sighting = watched.map(|channel| self.channels.begin_sighting(channel));
-            let paging = Paging { channel: read.channel.clone(), askers, sighting };
+            let paging = Paging { read: read.clone(), askers, sighting };
             self.pages.in_flight += 1;
             self.link.ask(Request::Read(read), Purpose::Page(Box::new(paging)));
         }
     }
 
     pub(super) fn on_page(&mut self, paging: Paging, reply: Reply) {
-        let Paging { channel, askers, sighting } = paging;
+        let Paging { read, askers, sighting } = paging;
+        let channel = &read.channel;
         self.pages.in_flight -= 1;
         if let Some(sighting) = sighting {
             self.end_sighting(sighting, reply.head());
         }
         let page = if let Reply::Page(page) = &reply { Some(page) } else { None };
-        let (frame, response) = (OnceCell::new(), OnceCell::new());
-        let frame = || {
-            let (page, mut out) = (page?, Vec::new());
-            let encode = || {
-                ws::write_text(&mut out, None, |out| outbound::history(out, &channel, &page.run));
-                Bytes::from(out)
-            };
-            Some(frame.get_or_init(encode).clone())
-        };
+        // Decided once for all, since they share one copy.
+        let is_deferred = page.is_some_and(|page| page.run.packed.len() > self.largest_output());
+        let is_history = |asker: &Asker| matches!(asker, Asker::History(_));
+        let frame = page.filter(|_| !is_deferred && askers.iter().any(is_history)).map(|page| {
+            let mut out = Vec::new();
+            ws::write_text(&mut out, None, |out| outbound::history(out, channel, &page.run));
+            self.backlog.ledger.enter(out)
+        });
+        let response = OnceCell::new();
         let response = || {
             let encode =
-                || page.map_or_else(Response::store_away, |it| Response::page(&channel, it));
+                || page.map_or_else(Response::store_away, |it| Response::page(channel, it));
             response.get_or_init(encode).clone()
         };
         for asker in askers {
             match asker {
-                Asker::History(id) => self.on_history_page(id, frame()),
+                Asker::History(id) if is_deferred => {
+                    self.wait_for_room(Waiter::History(id, Box::new(read.clone())));
+                }
+                Asker::History(id) => self.on_history_page(id, frame.clone()),
                 Asker::Call(call) => self.actions.push_back(Action::Answer(call, response())),
                 Asker::LongPoll(key) => self.on_poll_page(key, page, response),
             }

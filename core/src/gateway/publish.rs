@@ -8,19 +8,19 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::fast::FixedState;
+use indexmap::{IndexMap, IndexSet};
+
 use super::conn::ConnId;
 use super::link::Purpose;
 use super::{Gateway, Timer};
 use crate::dedup::{Author, Outcome};
+use crate::name::Name;
 use crate::refusal::Refusal;
 use crate::rights::Right;
 use crate::store::{Append, Ousted, Reply, Request};
 use crate::wire::{Draft, outbound};
 use crate::ws;
-
-/// The weight of publishes and signals that one connection may have with the store, so that one
-/// publisher cannot fill a commit alone.
-pub(super) const MAX_UNANSWERED: u32 = 1024 * 1024;
 
 /// The waits before a failed commit is sent again. After the last, its connections close.
 const RETRIES: [Duration; 3] =
@@ -29,13 +29,42 @@ const RETRIES: [Duration; 3] =
 /// For each group of a batch, its connection and its weight.
 type Owners = Vec<(ConnId, u32)>;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Commits {
     gathering: Append,
     owners: Owners,
+    shares: Shares,
     sent: Option<Sent>,
-    /// Connections that found the gathering batch full, in the order in which they did.
-    waiting: indexmap::IndexSet<ConnId, foldhash::fast::FixedState>,
+    /// Connections that found the gathering batch, or their share of it, full, in the order in which they did.
+    waiting: IndexSet<ConnId, FixedState>,
+}
+
+/// Each user's weight in the gathering batch, so that no one user fills it.
+#[derive(Debug)]
+struct Shares {
+    weights: IndexMap<Name, usize, FixedState>,
+    /// The last look-up, since publishes come in runs.
+    last: Option<(ConnId, usize)>,
+}
+
+impl Shares {
+    fn of(&mut self, id: ConnId, user: &Name) -> &mut usize {
+        let index = match self.last {
+            Some((last, index)) if last == id => index,
+            _ => {
+                let entry = self.weights.entry(user.clone());
+                let index = entry.index();
+                entry.or_default();
+                self.last.insert((id, index)).1
+            }
+        };
+        &mut self.weights[index]
+    }
+
+    fn clear(&mut self) {
+        self.weights.clear();
+        self.last = None;
+    }
 }
 
 #[derive(Debug)]
@@ -46,6 +75,21 @@ struct Sent {
 }
 
 impl Commits {
+    pub(super) fn new(seed: u64) -> Self {
+        let weights = IndexMap::with_hasher(FixedState::with_seed(seed));
+        Self {
+            gathering: Append::default(),
+            owners: Vec::new(),
+            shares: Shares { weights, last: None },
+            sent: None,
+            waiting: IndexSet::default(),
+        }
+    }
+
+    pub(super) fn is_waiting(&self, id: ConnId) -> bool {
+        self.waiting.contains(&id)
+    }
+
     pub(super) fn weight(&self) -> usize {
         self.gathering.weight() + self.sent.as_ref().map_or(0, |sent| sent.append.weight())
     }
@@ -54,10 +98,9 @@ impl Commits {
 impl Gateway {
     /// If there is none, the connection is unparked when there may be.
     pub(super) fn has_room_to_publish(&mut self, id: ConnId) -> bool {
-        if self.conns.open(id).unanswered > MAX_UNANSWERED {
-            return false;
-        }
-        let has_room = self.commits.gathering.weight() < self.config.buffers.commit_size;
+        let (buffers, user) = (&self.config.buffers, &self.conns.open(id).user);
+        let has_room = self.commits.gathering.weight() < buffers.commit_size
+            && *self.commits.shares.of(id, user) < buffers.share_size;
         if !has_room {
             self.commits.waiting.insert(id);
         }
@@ -66,7 +109,7 @@ impl Gateway {
 
     pub(super) fn on_publish(&mut self, id: ConnId, seq: u64, draft: Result<Draft<'_>, Refusal>) {
         let session = self.conns.open(id);
-        let Commits { gathering, owners, .. } = &mut self.commits;
+        let Commits { gathering, owners, shares, .. } = &mut self.commits;
         if owners.last().is_none_or(|&(owner, _)| owner != id) {
             gathering.begin(Some(session.hold));
             owners.push((id, 0));
@@ -83,6 +126,7 @@ impl Gateway {
         }
         let weight = (gathering.weight() - before) as u32;
         session.unanswered += weight;
+        *shares.of(id, &session.user) += weight as usize;
         owners.last_mut().expect("a group was begun").1 += weight;
     }
 
@@ -95,6 +139,7 @@ impl Gateway {
         let next = Append::sized_like(&commits.gathering);
         let append = Arc::new(mem::replace(&mut commits.gathering, next));
         commits.sent = Some(Sent { append, owners: mem::take(&mut commits.owners), failures: 0 });
+        commits.shares.clear();
         for id in mem::take(&mut commits.waiting) {
             self.unpark(id);
         }

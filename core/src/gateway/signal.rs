@@ -1,12 +1,11 @@
 //! Signals: passed through the store to every shard that watches, and never kept.
 
-use bytes::Bytes;
-
 use super::Gateway;
 use super::conn::ConnId;
 use super::input::Served;
 use super::link::SessionStep;
 use super::subscribe::Progress;
+use crate::name::Name;
 use crate::refusal::Refusal;
 use crate::rights::Right;
 use crate::store::Request;
@@ -25,16 +24,27 @@ impl Gateway {
         let weight = body.len() as u32;
         session.unanswered += weight;
         // The hold goes along, so that a fenced connection's signal has no effect.
-        let request = Request::Signal(Some(session.hold), draft.channel.into(), body);
-        self.ask_for(id, request, SessionStep::Signal(weight));
+        let (from, channel) =
+            (Some((session.hold, session.user.clone())), Name::from(draft.channel));
+        let request = Request::Signal(from, channel.clone(), body);
+        self.ask_for(id, request, SessionStep::Signal(weight, channel));
         Ok(())
+    }
+
+    pub(super) fn refuse_signal(&mut self, id: ConnId, channel: &str) {
+        let msg = format!("a user may send {} signals a second", self.config.quotas.signals);
+        self.send_error(id, Some("signal"), Some(channel), 429, &msg);
     }
 
     pub(super) fn deliver_signal(&mut self, name: &str, body: &[u8]) {
         let Some(channel) = self.channels.find(name) else { return };
         let mut frame = Vec::new();
         ws::write_text(&mut frame, None, |out| outbound::signal(out, name, body));
-        let frame = Bytes::from(frame);
+        // It cannot wait for room, and nobody is owed a signal.
+        if frame.len() > self.largest_output() {
+            return;
+        }
+        let frame = self.backlog.ledger.enter(frame);
         for index in 0..self.channels[channel].readers.len() {
             let key = self.channels[channel].readers[index];
             let id = self.subs[key as usize].conn;
@@ -43,7 +53,7 @@ impl Gateway {
             let sub = &self.subs[key as usize];
             let at_head = sub.progress != Progress::Locating
                 && Some(sub.position) == self.channels[channel].head;
-            if at_head && self.conns[id].output.is_keeping_up(&self.config) {
+            if at_head && self.conns[id].output.is_keeping_up(self.portion()) {
                 self.write_shared(id, frame.clone());
                 self.counters.signals += 1;
             }

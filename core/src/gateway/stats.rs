@@ -1,7 +1,8 @@
 //! What a shard has done and what it holds, for metrics and for tests of its bounds.
 
 use super::Gateway;
-use super::conn::State;
+
+use crate::breaker::Health;
 use crate::dedup::Outcome;
 
 /// Totals since the shard started.
@@ -33,6 +34,10 @@ pub struct Counters {
     pub fetches: u64,
     /// Requests that the store failed.
     pub store_failures: u64,
+    /// Connections closed or turned away because of load.
+    pub shed: u64,
+    /// Times that a large message or page waited for room.
+    pub deferred: u64,
 }
 
 impl Counters {
@@ -52,6 +57,8 @@ impl Counters {
 pub struct Inventory {
     /// Connections in any stage.
     pub connections: usize,
+    /// Those of them that are opening or closing.
+    pub guests: usize,
     /// Users with an open connection.
     pub users: usize,
     /// Subscriptions.
@@ -68,10 +75,14 @@ pub struct Inventory {
     pub input_bytes: usize,
     /// Bytes waiting to be written. Shared frames count once for each connection.
     pub output_bytes: usize,
+    /// Bytes that only waiting output keeps alive, small remainders aside.
+    pub backlog_bytes: usize,
     /// Bytes of publishes that have no answer.
     pub commit_bytes: usize,
     /// Bytes in the cache.
     pub cache_bytes: usize,
+    /// What its breaker says of the store.
+    pub store: Health,
 }
 
 impl Gateway {
@@ -82,24 +93,21 @@ impl Gateway {
 
     /// What the shard holds now. This visits every connection.
     pub fn inventory(&self) -> Inventory {
-        let input = |state: &State| match state {
-            State::Active(active) => {
-                active.decoder.buffered() + active.parked.as_ref().map_or(0, |parked| parked.size())
-            }
-            _ => 0,
-        };
         Inventory {
             connections: self.conns.iter().len(),
+            guests: self.admission.guests(),
             users: self.users.len(),
             subscriptions: self.subs.len(),
             channels: self.channels.len(),
             long_polls: self.polls.len(),
             fetches: self.fetches.len() + self.pages.len(),
             timers: self.timers.armed() - 1,
-            input_bytes: self.conns.iter().map(|conn| input(&conn.state)).sum(),
+            input_bytes: self.intake.bytes(),
             output_bytes: self.conns.iter().map(|conn| conn.output.len()).sum(),
+            backlog_bytes: self.backlog_bytes(),
             commit_bytes: self.commits.weight(),
             cache_bytes: self.cache.bytes(),
+            store: self.store_health(),
         }
     }
 }

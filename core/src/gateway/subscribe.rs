@@ -41,6 +41,8 @@ pub(super) enum Progress {
     Ready,
     /// It waits for a read of the store.
     Fetching,
+    /// Its next message is large, and waits for room in the shard's budget.
+    Deferred,
 }
 
 impl Gateway {

@@ -94,11 +94,14 @@ pub enum Request {
     Revoke(Name, i64),
     /// List revocations after this serial number. Answered with [`Reply::Revocations`].
     Revocations(u64),
+    /// Write something, to show that it can.
+    Probe,
     /// Append messages. Answered with [`Reply::Appended`]. A session's group also does what
     /// `Confirm` does: whoever had its previous resume token would take these `seq`s for their own.
     Append(Arc<Append>),
-    /// Pass a signal's body to the channel's watchers. The HTTP API's has no hold.
-    Signal(Option<Hold>, Name, Bytes),
+    /// Pass a signal's body to the channel's watchers. A session's comes with its user, and is
+    /// answered with [`Reply::TooOften`] beyond that user's [`Allowance`](crate::rate::Allowance).
+    Signal(Option<(Hold, Name)>, Name, Bytes),
     /// Read messages. Answered with [`Reply::Page`].
     Read(Read),
     /// Watch these channels, then read their heads. Answered with [`Reply::Heads`].
@@ -124,7 +127,7 @@ impl Request {
             | Self::Confirm(hold)
             | Self::End(hold)
             | Self::Ack(hold, ..) => Some(hold),
-            Self::Signal(hold, ..) => hold,
+            Self::Signal(Some((hold, _)), ..) => Some(hold),
             _ => None,
         }
     }
@@ -201,6 +204,8 @@ pub enum Reply {
     Ousted(Ousted),
     /// The token could not be spent, and nothing changed.
     TokenRefused(TokenError),
+    /// The user has sent too many signals, and this one went nowhere.
+    TooOften,
     /// A session that can be resumed.
     Session(Session),
     /// The session is the asker's.

@@ -55,6 +55,8 @@ pub(crate) struct Error<'a> {
     pub channel: Option<&'a str>,
     pub code: u16,
     pub msg: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after_ms: Option<u64>,
 }
 
 /// The answer to the publish numbered `seq`.
@@ -73,7 +75,7 @@ pub(crate) fn answer(out: &mut Vec<u8>, seq: u64, outcome: Outcome) {
         Outcome::Forgotten => (410, "outcome unknown: this `seq` is too old to look up".into()),
         Outcome::Skipped(next) => (412, format!("`seq` skips ahead: the next is {next}")),
     };
-    let error = Error { op: Some("publish"), seq: Some(seq), channel: None, code, msg: &msg };
+    let error = Error { op: Some("publish"), seq: Some(seq), code, msg: &msg, ..Error::default() };
     json::value(out, &Outbound::Error(error));
 }
 

@@ -119,6 +119,14 @@ impl Decoder {
         Ok(frame)
     }
 
+    /// The bytes still to come of a frame that is under way.
+    pub fn missing(&self) -> usize {
+        self.partial
+            .as_ref()
+            .and_then(|partial| partial.frame.as_ref())
+            .map_or(0, |&(_, left)| left)
+    }
+
     /// The bytes held for a message that is not yet whole.
     pub fn buffered(&self) -> usize {
         self.partial.as_ref().map_or(0, |p| p.header.len() + p.data.len() + p.control.len())

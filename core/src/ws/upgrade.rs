@@ -38,6 +38,7 @@ impl Answer {
         let body = serde_json::json!({ "code": self.status, "msg": self.msg }).to_string();
         let hint = match self.status {
             405 => "Allow: GET\r\n",
+            503 => "Retry-After: 1\r\n",
             426 => "Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\n",
             _ => "",
         };
@@ -59,6 +60,11 @@ pub struct RequestReader {
 }
 
 impl RequestReader {
+    /// The bytes held so far.
+    pub fn buffered(&self) -> usize {
+        self.held.len()
+    }
+
     /// Takes `input`. Once the request is whole, gives it with the number of bytes of `input` that
     /// it used; the rest are frames. A request above `max` bytes is refused.
     pub fn push(&mut self, input: &[u8], max: usize) -> Result<Option<(Request, usize)>, Answer> {

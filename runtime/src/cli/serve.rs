@@ -25,12 +25,11 @@ impl Serve {
             .with_writer(std::io::stderr)
             .init();
         settings.threads = self.threads.map_or(settings.threads, |threads| threads.0);
-        let files =
-            rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the open-file limit")?;
+        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the open-file limit")?;
         let interrupted = super::interrupted()?;
         let server = Server::start(settings.clone())?;
         // Nobody may be reading, and that is no reason to stop serving.
-        _ = std::io::stdout().write_all(banner(&server, &settings, files)?.as_bytes());
+        _ = std::io::stdout().write_all(banner(&server, &settings)?.as_bytes());
 
         tokio::select! {
             () = interrupted => tracing::info!("stopping"),
@@ -41,7 +40,7 @@ impl Serve {
     }
 }
 
-fn banner(server: &Server, settings: &Settings, files: u64) -> Result<String> {
+fn banner(server: &Server, settings: &Settings) -> Result<String> {
     let quoted = |text: &str| shlex::try_quote(text).map(String::from);
     let program = quoted(&std::env::args().next().unwrap_or_default())?;
     let dir = settings.data_dir.to_string_lossy();
@@ -56,7 +55,7 @@ fn banner(server: &Server, settings: &Settings, files: u64) -> Result<String> {
     let same_secret =
         if settings.secret.is_some() { ", with the same MOORLINE_SECRET" } else { "" };
     Ok(format!(
-        "Moorline {version} is running ({threads} thread(s), up to {files} open files).
+        "Moorline {version} is running ({threads} thread(s), up to {connections} connections).
 
   clients   ws://{addr}/ws
   HTTP API  http://{api_addr}  (its key is in {key})
@@ -70,6 +69,7 @@ Try it from two other terminals{same_secret}:
 ",
         version = env!("CARGO_PKG_VERSION"),
         threads = settings.threads,
+        connections = server.most_connections(),
         addr = server.addr(),
         api_addr = server.api_addr(),
     ))

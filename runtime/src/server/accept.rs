@@ -12,10 +12,11 @@ use crate::Error;
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
-/// Accepted streams that may wait for one shard. Beyond that they wait in the kernel's backlog.
-const WAITING: usize = 256;
+/// Accepted streams that may wait for one shard. Beyond that they wait in the kernel's backlog,
+/// where they take no descriptor.
+const WAITING: usize = 64;
 /// The pause when accepting fails, most likely for want of descriptors.
-const PAUSE: Duration = Duration::from_millis(250);
+const PAUSE: Duration = Duration::from_millis(100);
 /// Unsent bytes that the kernel holds for one socket. Left alone it takes megabytes for a stalled
 /// reader, and then reports no progress until a third of them have gone.
 #[cfg(target_os = "linux")]

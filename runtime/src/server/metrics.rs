@@ -25,13 +25,17 @@ const COUNTERS: &[Metric<u64>] = &[
     ("heartbeats", "Heartbeats sent", |s| s.counters.heartbeats),
     ("catch_up_reads", "Reads of the store for subscribers", |s| s.counters.fetches),
     ("store_failures", "Requests that the store failed", |s| s.counters.store_failures),
+    ("connections_shed", "Connections closed or turned away for load", |s| s.counters.shed),
+    ("deliveries_deferred", "Large messages that waited for room", |s| s.counters.deferred),
 ];
 
 const GAUGES: &[Metric<usize>] = &[
     ("connections", "Connections on the client port", |s| s.inventory.connections),
+    ("handshakes", "Connections that are opening or closing", |s| s.inventory.guests),
     ("subscriptions", "Subscriptions", |s| s.inventory.subscriptions),
     ("input_bytes", "Input received and not yet served", |s| s.inventory.input_bytes),
     ("output_bytes", "Output waiting to be written", |s| s.inventory.output_bytes),
+    ("backlog_bytes", "Memory kept only for slow readers", |s| s.inventory.backlog_bytes),
     ("cache_bytes", "Messages cached", |s| s.inventory.cache_bytes),
 ];
 
@@ -47,6 +51,9 @@ pub(super) async fn scrape(shards: &[Handle]) -> impl IntoResponse + use<> {
     for &(name, help, value) in GAUGES {
         registry.register(name, help, ConstGauge::new(all.iter().map(value).sum::<usize>() as i64));
     }
+    let worst = all.iter().map(|status| status.inventory.store as i64).max().unwrap_or_default();
+    let help = "The store's breaker: 0 healthy, 1 taking no new work, 2 broken";
+    registry.register("store_breaker", help, ConstGauge::new(worst));
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .expect("a String takes any write");

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use moorline_core::api::{Call, Response};
 use moorline_core::config::Config;
+use moorline_core::gateway::Capacity;
 use moorline_core::token::{Claims, Key};
 use tokio::sync::watch;
 
@@ -31,6 +32,7 @@ pub struct Server {
     key: Key,
     api_key: Secret,
     config: Arc<Config>,
+    capacity: Arc<Capacity>,
     shards: Vec<shard::Handle>,
     /// Set when the server is told to stop, or when any of its threads ends.
     stopping: watch::Sender<bool>,
@@ -46,6 +48,9 @@ impl Server {
         let lock = dir.lock()?;
         let config = Arc::new(settings.config);
         let threads = settings.threads.max(1);
+        let files =
+            rlimit::Resource::NOFILE.get_soft().map_err(Error::io("read the file limit"))?;
+        let capacity = Arc::new(Capacity::new(&config, threads, files as usize)?);
         let store = store_thread::open(&dir.database(), config.clone(), threads)?;
         let key = dir.secret_or_new(settings.secret)?;
         let api_key = dir.api_key_or_new(settings.api_key)?;
@@ -64,6 +69,7 @@ impl Server {
             key,
             api_key,
             config,
+            capacity,
         };
         dir.save_url(&server.url())?;
 
@@ -73,7 +79,7 @@ impl Server {
         for (index, ((shard, door), api_door)) in
             shards.into_iter().zip(client_doors).zip(api_doors).enumerate()
         {
-            let to_store = to_store.clone();
+            let (shard, to_store) = (shard.sharing(server.capacity.clone()), to_store.clone());
             let store = move |requests| _ = to_store.send((index, requests));
             server.spawn_shard(index, shard, [door, api_door], ports.take(), store)?;
         }
@@ -144,6 +150,11 @@ impl Server {
     /// The base URL of the HTTP API, for a backend on this machine.
     pub fn api_url(&self) -> String {
         format!("http://{}", reachable(self.api_addr))
+    }
+
+    /// The connection cap: `limits.connections`, or what the open-file limit leaves room for.
+    pub fn most_connections(&self) -> usize {
+        self.capacity.connections()
     }
 
     /// The key that the HTTP API wants.

@@ -12,8 +12,9 @@ use std::task::{Context, Poll};
 
 use futures_util::Stream;
 use moorline_core::api::{Call, Response};
+use moorline_core::breaker::Health;
 use moorline_core::config::Config;
-use moorline_core::gateway::{Action, Counters, Gateway, Inventory, Stage, Transition};
+use moorline_core::gateway::{Action, Capacity, Counters, Gateway, Inventory, Stage, Transition};
 use moorline_core::store::{Event, Request};
 use moorline_core::time::{Instant, Now, WallTime};
 use moorline_core::token::Key;
@@ -90,6 +91,7 @@ pub struct Shard {
     config: Arc<Config>,
     key: Key,
     seed: [u8; 32],
+    capacity: Option<Arc<Capacity>>,
     inputs: mpsc::UnboundedReceiver<Input>,
 }
 
@@ -97,7 +99,12 @@ impl Shard {
     /// A shard and its handle. The arguments are [`Gateway::new`]'s.
     pub fn new(config: Arc<Config>, key: Key, seed: [u8; 32]) -> (Self, Handle) {
         let (handle, inputs) = mpsc::unbounded_channel();
-        (Self { config, key, seed, inputs }, Handle(handle))
+        (Self { config, key, seed, capacity: None, inputs }, Handle(handle))
+    }
+
+    /// See [`Gateway::sharing`].
+    pub fn sharing(self, capacity: Arc<Capacity>) -> Self {
+        Self { capacity: Some(capacity), ..self }
     }
 
     /// Serves the streams that `listener` yields until [`Handle::stop`]. Requests go to `store`,
@@ -110,8 +117,10 @@ impl Shard {
     ) {
         let origin = tokio::time::Instant::now();
         let clock = || Now { mono: Instant::ORIGIN + origin.elapsed(), wall: wall_clock() };
+        let gateway = Gateway::new(self.config, self.key, self.seed, clock());
         let mut driver = Driver {
-            gateway: Gateway::new(self.config, self.key, self.seed, clock()),
+            gateway: self.capacity.into_iter().fold(gateway, Gateway::sharing),
+            health: Health::Healthy,
             sockets: Sockets::default(),
             calls: Slab::new(),
             inputs: self.inputs,
@@ -157,6 +166,8 @@ fn sleep_until(
 
 struct Driver<S, F> {
     gateway: Gateway,
+    /// The store's, as last logged.
+    health: Health,
     sockets: Sockets<S>,
     calls: Slab<oneshot::Sender<Response>>,
     inputs: mpsc::UnboundedReceiver<Input>,
@@ -198,6 +209,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
         while let Some(action) = self.gateway.poll_action() {
             self.act(action);
         }
+        self.log_health();
         accepted == ACCEPTS_PER_TURN || self.sockets.has_ready()
     }
 
@@ -239,6 +251,18 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
             Action::Read(conn) => self.sockets.mark_ready(conn),
             Action::Finish(conn) => self.sockets.finish(conn),
             Action::Answer(call, response) => _ = self.calls.remove(call).send(response),
+        }
+    }
+
+    fn log_health(&mut self) {
+        let health = self.gateway.store_health();
+        match health {
+            _ if health == std::mem::replace(&mut self.health, health) => {}
+            Health::Healthy => tracing::info!("the store answers in time again"),
+            Health::SoftBroken => {
+                tracing::warn!("the store is slow or failing; taking no new work")
+            }
+            Health::HardBroken => tracing::error!("the store is away; closing every connection"),
         }
     }
 

@@ -10,12 +10,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Wake, Waker};
 
 use futures_util::task::AtomicWaker;
-use moorline_core::gateway::{ConnId, Gateway};
+use moorline_core::gateway::{ConnId, Gateway, READ_SIZE};
 use moorline_core::time::Now;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-
-/// The most that one connection is read at a time.
-const READ_BYTES: usize = 64 * 1024;
 
 pub(super) struct Sockets<S> {
     slots: Vec<Option<Slot<S>>>,
@@ -57,7 +54,7 @@ impl Wake for SlotWaker {
 
 impl<S> Default for Sockets<S> {
     fn default() -> Self {
-        let buffer = vec![0; READ_BYTES].into();
+        let buffer = vec![0; READ_SIZE].into();
         Self { slots: Vec::new(), woken: Arc::default(), ready: VecDeque::new(), buffer }
     }
 }
@@ -141,10 +138,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Slot<S> {
         }
         // After a short read the second poll makes no system call: it only registers the waker.
         for _ in 0..2 {
-            if !gateway.wants_input(self.id) {
+            let size = gateway.read_size(self.id);
+            if size == 0 {
                 return false;
             }
-            let mut read = ReadBuf::new(buffer);
+            let mut read = ReadBuf::new(&mut buffer[..size]);
             match stream.as_mut().poll_read(&mut cx, &mut read) {
                 Poll::Pending => return false,
                 Poll::Ready(Ok(())) if !read.filled().is_empty() => {

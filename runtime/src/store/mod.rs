@@ -17,6 +17,7 @@ mod log;
 mod marks;
 mod read;
 mod sessions;
+mod signals;
 mod tokens;
 mod watchers;
 
@@ -82,6 +83,7 @@ pub struct Store {
     /// The newest `iat` among the spent tokens that have been forgotten since the start.
     forgotten_tokens: i64,
     watchers: watchers::Watchers,
+    signallers: signals::Signallers,
 }
 
 impl Store {
@@ -124,15 +126,15 @@ impl Store {
             sweep: expiry::Sweep::new(now.mono),
             forgotten_tokens: i64::MIN,
             watchers: watchers::Watchers::new(shards, seed),
+            signallers: signals::Signallers::new(seed),
             db,
             config,
             clock,
             saved,
         };
         // A killed process may have left a commit written and not synced. This one syncs it,
-        // before anything can be answered from it. An id is spent so that the row surely changes.
-        store.ids.next(now.wall);
-        store.save_meta()?;
+        // before anything can be answered from it.
+        store.touch()?;
         store.transact(now, Vec::new())?;
         Ok(store)
     }
@@ -243,10 +245,10 @@ impl Store {
                 self.watchers.unwatch(shard, &channel);
                 Reply::Done
             }
-            Request::Signal(_, channel, body) => {
-                self.watchers.tell(&channel, || Notice::Signal(channel.clone(), body));
-                Reply::Done
+            Request::Signal(from, channel, body) => {
+                self.signal(from.map(|it| it.1), &channel, body)
             }
+            Request::Probe => self.touch()?,
             Request::Ack(_, channel, cursor, to) => self.ack(&channel, &cursor, to)?,
             Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
             Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
@@ -264,6 +266,12 @@ impl Store {
             Request::Revoke(user, issued) => self.revoke(&user, issued)?,
             Request::Revocations(after) => self.revocations(after)?,
         })
+    }
+
+    /// Writes for the sake of it. An id is spent so that the row surely changes.
+    fn touch(&mut self) -> Result<Reply> {
+        self.ids.next(self.time.wall);
+        self.save_meta().map(|()| Reply::Done)
     }
 
     fn save_meta(&mut self) -> Result<()> {

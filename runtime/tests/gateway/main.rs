@@ -5,11 +5,14 @@
 
 mod rig;
 
+mod admission;
 mod audit;
 mod backpressure;
+mod budgets;
 mod commits;
 mod cursors;
 mod delivery;
+mod fairness;
 mod leftovers;
 mod lifecycle;
 mod liveness;

@@ -84,9 +84,14 @@ impl Queue<'_> {
         let Some((id, Shard { gateway, .. })) = conn.id.zip(self.shards[index].as_mut()) else {
             return;
         };
-        while gateway.wants_input(id) {
+        while let size @ 1.. = gateway.read_size(id) {
             match conn.up.unread.pop_front() {
-                Some(Segment::Bytes(mut bytes)) => gateway.handle_input(now, id, &mut bytes),
+                Some(Segment::Bytes(mut bytes)) => {
+                    if bytes.len() > size {
+                        conn.up.unread.push_front(Segment::Bytes(bytes.split_off(size)));
+                    }
+                    gateway.handle_input(now, id, &mut bytes);
+                }
                 Some(_) if self.world.setup.bug == Some(Bug::LeakedConnection) => {}
                 Some(_) => gateway.handle_hangup(now, id),
                 None => break,

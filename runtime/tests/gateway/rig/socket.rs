@@ -1,6 +1,5 @@
 //! One connection as its peer sees it.
 
-use std::mem;
 use std::time::Duration;
 
 use moorline_core::gateway::{ConnId, Gateway, Transition};
@@ -67,10 +66,11 @@ impl Socket {
         if !self.is_read || self.unread.is_empty() {
             return false;
         }
-        if gateway.wants_input(self.id) {
-            gateway.handle_input(now, self.id, &mut mem::take(&mut self.unread));
+        while let size @ 1.. = gateway.read_size(self.id).min(self.unread.len()) {
+            let mut read: Vec<u8> = self.unread.drain(..size).collect();
+            gateway.handle_input(now, self.id, &mut read);
         }
-        self.is_read = gateway.wants_input(self.id);
+        self.is_read = gateway.read_size(self.id) > 0;
         true
     }
 

@@ -1,0 +1,42 @@
+//! Signals. They pass through the store, so a user's allowance holds over all shards.
+
+use bytes::Bytes;
+use moorline_core::hash::{self, Map};
+use moorline_core::name::Name;
+use moorline_core::rate::Allowance;
+use moorline_core::store::{Notice, Reply};
+use moorline_core::time::Instant;
+
+use super::Store;
+
+#[derive(Debug)]
+pub(super) struct Signallers {
+    allowances: Map<Name, Allowance>,
+    /// The number of them at which those who have gone quiet are forgotten.
+    tidy_at: usize,
+}
+
+impl Signallers {
+    pub(super) fn new(seed: u64) -> Self {
+        Self { allowances: hash::map(seed), tidy_at: 0 }
+    }
+
+    fn take(&mut self, user: Name, now: Instant, per_second: usize) -> bool {
+        if self.allowances.len() >= self.tidy_at {
+            self.allowances.retain(|_, allowance| !allowance.is_whole(now));
+            self.tidy_at = 2 * self.allowances.len() + 64;
+        }
+        self.allowances.entry(user).or_default().take(now, per_second)
+    }
+}
+
+impl Store {
+    pub(super) fn signal(&mut self, user: Option<Name>, channel: &Name, body: Bytes) -> Reply {
+        let now = Instant::ORIGIN + std::time::Duration::from_millis(self.time.steady);
+        if user.is_some_and(|user| !self.signallers.take(user, now, self.config.quotas.signals)) {
+            return Reply::TooOften;
+        }
+        self.watchers.tell(channel, || Notice::Signal(channel.clone(), body));
+        Reply::Done
+    }
+}
