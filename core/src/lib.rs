@@ -9,6 +9,7 @@ pub mod config;
 pub mod dedup;
 pub mod gateway;
 pub mod hash;
+pub mod heartbeat;
 pub mod id;
 pub mod name;
 pub mod position;

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use moorline_core::client::Bound;
+use moorline_core::heartbeat::Probing;
 use rand::{RngExt, SeedableRng};
 
 use crate::Rng;
@@ -134,6 +135,8 @@ impl Draw {
         if is_calm {
             // Too short for a heartbeat or an audit to make up for a forgotten wake-up.
             setup.patience = 6000;
+            setup.client.probing = Probing::Off;
+            setup.client.prompt = false;
         } else {
             self.tighten(&mut setup);
         }
@@ -152,7 +155,7 @@ impl Draw {
         if self.chance(0.8) {
             let seconds = |count| Duration::from_secs(count);
             (gateway.timeouts.heartbeat, gateway.timeouts.silence) = (seconds(4), seconds(12));
-            (client.heartbeat, client.heartbeat_timeout) = (seconds(3), seconds(2));
+            client.heartbeat = seconds(3);
             (client.connect_timeout, client.hello_timeout) = (seconds(4), seconds(3));
         }
         self.vary(&mut setup.window, &[2000, 20_000]);

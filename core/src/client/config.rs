@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::backoff::Backoff;
+use crate::heartbeat::Probing;
 
 const MIB: usize = 1024 * 1024;
 
@@ -23,8 +24,11 @@ pub struct Config {
     pub hello_timeout: Duration,
     /// Silence, in either direction, after which a heartbeat is sent. Default: 25 s.
     pub heartbeat: Duration,
-    /// Further silence after which the connection is given up. Default: 10 s.
-    pub heartbeat_timeout: Duration,
+    /// How the link is probed besides. Default: adaptively.
+    pub probing: Probing,
+    /// Whether to promise the gateway prompt answers to its heartbeats. It then gives the connection
+    /// up within seconds if the link dies, and also if this process stops. Default: true.
+    pub prompt: bool,
     /// For the gateway to redeliver a message whose handler failed, before the client subscribes
     /// again to get it. Default: 5 s.
     pub redelivery_timeout: Duration,
@@ -49,7 +53,8 @@ impl Default for Config {
             connect_timeout: Duration::from_secs(10),
             hello_timeout: Duration::from_secs(20),
             heartbeat: Duration::from_secs(25),
-            heartbeat_timeout: Duration::from_secs(10),
+            probing: Probing::Adaptive,
+            prompt: true,
             redelivery_timeout: Duration::from_secs(5),
             close_timeout: Duration::from_secs(10),
             outbox: Bound { messages: 10_000, bytes: 16 * MIB },

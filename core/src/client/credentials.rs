@@ -115,8 +115,8 @@ impl Credentials {
         matches!(self.token, Token::None).then_some(session.refresh_at)
     }
 
+    /// Appends the fields of a `hello` that say who we are.
     pub(super) fn write_hello(&mut self, now: Instant, out: &mut Vec<u8>) {
-        out.extend_from_slice(br#"{"type":"hello""#);
         if !self.has_rights(now) {
             self.write_token(r#","token":"#, out);
         }
@@ -125,7 +125,6 @@ impl Credentials {
             json::string(out, r#","resume":"#, &session.resume);
             json::number(out, r#","attempt":"#, session.attempt);
         }
-        out.push(b'}');
     }
 
     pub(super) fn poll_refresh(&mut self, out: &mut Vec<u8>) -> bool {

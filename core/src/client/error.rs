@@ -99,6 +99,15 @@ impl Cause {
         Self::Protocol(what.to_string().into())
     }
 
+    /// Whether another gateway might have done better. Codes from 4400 on concern the session.
+    pub(super) fn blames_gateway(&self) -> bool {
+        match self {
+            Self::Gateway { code, .. } => *code < code::NO_HELLO,
+            Self::Transport(_) | Self::TimedOut(_) | Self::Silent | Self::Protocol(_) => true,
+            _ => false,
+        }
+    }
+
     pub(super) fn remedy(&self) -> Remedy {
         match self {
             Self::Gateway { code, .. } => match *code {

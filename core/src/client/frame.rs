@@ -25,6 +25,7 @@ pub(super) enum Type {
     Unsubscribed,
     History,
     Heartbeat,
+    HeartbeatAck,
     Welcome,
     Refreshed,
     Error,

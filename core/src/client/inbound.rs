@@ -11,12 +11,24 @@ use crate::position::Position;
 use crate::time::Instant;
 
 impl Client {
+    /// Bytes arrived on `link` that are not a whole text message. `is_partial` says that they are
+    /// the start of one, whose rest must follow.
+    pub fn handle_activity(&mut self, now: Instant, link: Link, is_partial: bool) {
+        if self.link() == Some(link) {
+            let took = self.liveness.heard(now);
+            if is_partial {
+                self.liveness.prober.expect(now);
+            }
+            self.after_input(now, took);
+        }
+    }
+
     /// Takes a text message from `link`.
     pub fn handle_text(&mut self, now: Instant, link: Link, text: &str) {
         if self.link() != Some(link) {
             return;
         }
-        self.liveness.heard(now);
+        let took = self.liveness.heard(now);
         let mut retry_after = Duration::ZERO;
         let handled = Frame::parse(text).and_then(|mut frame| match (frame.r#type, &self.phase) {
             // It says why the connection is about to close, and the close itself may be lost.
@@ -24,13 +36,33 @@ impl Client {
                 retry_after = Duration::from_millis(frame.retry_after_ms);
                 Err(Cause::Gateway { code: frame.code, msg: frame.msg.into() })
             }
-            (Type::Welcome, Phase::Greeting { hello_sent: true, .. }) => {
+            (Type::Welcome, &Phase::Greeting { hello_sent: true, since, dialed_in, .. }) => {
+                let greeted_in = now - since;
+                self.gateways.answered(greeted_in.max(dialed_in));
+                self.liveness.begin(now, &self.config, greeted_in.min(dialed_in));
                 self.handle_welcome(now, link, frame)
             }
             _ => self.handle_frame(now, &mut frame, text.len()),
         });
-        if let Err(cause) = handled {
-            self.disconnect(now, cause, retry_after);
+        match handled {
+            Ok(()) => self.after_input(now, took),
+            Err(cause) => self.disconnect(now, cause, retry_after),
+        }
+    }
+
+    /// `took` is how long a heartbeat had been waiting for this sign of life, if one had.
+    fn after_input(&mut self, now: Instant, took: Option<Duration>) {
+        if !self.outbox.is_empty() || !self.histories.is_empty() {
+            self.liveness.prober.expect(now);
+        }
+        let Some(took) = took else { return };
+        self.gateways.answered(took);
+        if self.gateways.is_worth_leaving() {
+            self.disconnect(
+                now,
+                Cause::TimedOut("a gateway that keeps answering late"),
+                Duration::ZERO,
+            );
         }
     }
 
@@ -45,7 +77,7 @@ impl Client {
         }
         self.outbox.handle_welcome(frame.last_seq)?;
         self.credentials.handle_welcome(now, &session, &resume, left);
-        self.liveness.sent(now);
+
         if self.outbox.is_empty() {
             self.liveness.progressed();
         }
@@ -53,8 +85,8 @@ impl Client {
             link,
             since: now,
             limits,
-            // The resume token just used stays good, to a thief too, until we send something.
-            heartbeat_due: resumed.is_some(),
+            unconfirmed: resumed.is_some(),
+            heartbeat_due: false,
             heartbeat_owed: None,
             signals: VecDeque::new(),
             bye_sent: false,
@@ -70,6 +102,9 @@ impl Client {
         bytes: usize,
     ) -> Result<(), Cause> {
         let Phase::Welcomed(welcomed) = &mut self.phase else { return Ok(()) };
+        if !matches!(frame.r#type, Type::Heartbeat | Type::HeartbeatAck) {
+            self.liveness.prober.carried(now);
+        }
         let events = &mut self.events;
         match (frame.r#type, frame.op) {
             (Type::Published, _) | (Type::Error, Type::Publish) => {
@@ -91,6 +126,9 @@ impl Client {
                 self.histories.handle(frame, events)?;
             }
             (Type::Heartbeat, _) => welcomed.heartbeat_owed = Some(frame.seq.unwrap_or_default()),
+            (Type::HeartbeatAck, _) => {
+                self.liveness.prober.acked(now - welcomed.since, frame.seq.unwrap_or_default());
+            }
             (Type::Refreshed, _) => self.credentials.handle_rights(now, rights_left(frame)?),
             (Type::Error, op) => {
                 let what = match op {

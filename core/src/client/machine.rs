@@ -1,6 +1,7 @@
 //! The client's life: getting a connection, keeping it, and what follows when it ends.
 
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +12,13 @@ use super::body::Body;
 use super::credentials::Credentials;
 use super::error::Remedy;
 use super::event::Events;
+use super::failover::Gateways;
 use super::history::Histories;
-use super::liveness::{Liveness, Verdict};
+use super::liveness::Liveness;
 use super::outbox::Outbox;
 use super::subscriptions::Subscriptions;
 use super::{Action, Cause, Config, Event, Link, State, Ticket, TokenError};
+use crate::heartbeat::{self, Probing, Verdict};
 use crate::time::Instant;
 use crate::wire::{Announced, json};
 
@@ -61,6 +64,7 @@ pub struct Client {
     pub(super) config: Arc<Config>,
     pub(super) phase: Phase,
     pub(super) credentials: Credentials,
+    pub(super) gateways: Gateways,
     pub(super) liveness: Liveness,
     pub(super) outbox: Outbox,
     pub(super) subscriptions: Subscriptions,
@@ -80,8 +84,8 @@ pub struct Client {
 pub(super) enum Phase {
     Waiting { until: Instant },
     NeedsToken,
-    Dialing { link: Link, until: Instant },
-    Greeting { link: Link, until: Instant, hello_sent: bool },
+    Dialing { link: Link, since: Instant, until: Instant },
+    Greeting { link: Link, since: Instant, until: Instant, dialed_in: Duration, hello_sent: bool },
     Welcomed(Welcomed),
     Over(Cause),
 }
@@ -92,6 +96,8 @@ pub(super) struct Welcomed {
     pub(super) link: Link,
     pub(super) since: Instant,
     pub(super) limits: Announced,
+    /// The resume token just used stays good, to a thief too, until we send something.
+    pub(super) unconfirmed: bool,
     pub(super) heartbeat_due: bool,
     /// The `seq` of the gateway's latest heartbeat, until it is answered.
     pub(super) heartbeat_owed: Option<u64>,
@@ -102,8 +108,19 @@ pub(super) struct Welcomed {
 impl Client {
     /// A client that starts connecting at once. `seed` decides its jitter.
     pub fn new(now: Instant, config: Arc<Config>, seed: u64) -> Self {
+        Self::with_gateways(now, NonZeroUsize::MIN, config, seed)
+    }
+
+    /// A client that fails over among `count` gateways; see [`gateway`](Self::gateway).
+    pub fn with_gateways(
+        now: Instant,
+        count: NonZeroUsize,
+        config: Arc<Config>,
+        seed: u64,
+    ) -> Self {
         let mut client = Self {
             config,
+            gateways: Gateways::new(count),
             phase: Phase::NeedsToken,
             credentials: Credentials::default(),
             liveness: Liveness::default(),
@@ -142,6 +159,11 @@ impl Client {
         }
     }
 
+    /// The gateway that [`link`](Self::link) is to, or that the next will be to, counted from 0.
+    pub fn gateway(&self) -> usize {
+        self.gateways.current()
+    }
+
     /// The id of the session, if there is one.
     pub fn session(&self) -> Option<&str> {
         self.credentials.session()
@@ -178,16 +200,12 @@ impl Client {
 
     /// `link` is ready to carry text.
     pub fn handle_open(&mut self, now: Instant, link: Link) {
-        if matches!(self.phase, Phase::Dialing { link: dialed, .. } if dialed == link) {
-            let until = now + self.config.hello_timeout;
-            self.phase = Phase::Greeting { link, until, hello_sent: false };
-        }
-    }
-
-    /// Bytes arrived on `link`, even if they are not yet a whole message.
-    pub fn handle_activity(&mut self, now: Instant, link: Link) {
-        if self.link() == Some(link) {
-            self.liveness.heard(now);
+        if let Phase::Dialing { link: dialed, since, .. } = self.phase
+            && dialed == link
+        {
+            let (until, dialed_in) =
+                (now + self.gateways.patience(self.config.hello_timeout), now - since);
+            self.phase = Phase::Greeting { link, since: now, until, dialed_in, hello_sent: false };
         }
     }
 
@@ -219,9 +237,11 @@ impl Client {
             }
             Phase::Welcomed(ref mut welcomed) => match self.liveness.judge(now, &self.config) {
                 Verdict::Dead => self.disconnect(now, Cause::Silent, Duration::ZERO),
-                Verdict::SendHeartbeat => {
+                Verdict::Probe => {
                     welcomed.heartbeat_due = true;
-                    self.shrink();
+                    if self.liveness.prober.is_idle() {
+                        self.shrink();
+                    }
                 }
                 Verdict::Alive => {}
             },
@@ -263,7 +283,7 @@ impl Client {
         let written = match &mut self.phase {
             Phase::Greeting { hello_sent: sent @ false, .. } => {
                 *sent = true;
-                self.credentials.write_hello(now, out);
+                self.write_hello(now, out);
                 true
             }
             Phase::Welcomed(_) if self.liveness.overslept(now, &self.config) => {
@@ -271,12 +291,10 @@ impl Client {
                 false
             }
             Phase::Welcomed(welcomed) if !welcomed.bye_sent => {
-                welcomed.poll_text(now, out)
-                    || self.credentials.poll_refresh(out)
-                    || self.subscriptions.poll_text(out)
-                    || self.histories.poll_text(out)
-                    || self.outbox.poll_text(now, &welcomed.limits, out, &mut self.events)
-                    || self.poll_bye(out)
+                let is_unconfirmed = std::mem::take(&mut welcomed.unconfirmed);
+                welcomed.poll_heartbeat(now, out)
+                    || self.poll_traffic(now, out)
+                    || (is_unconfirmed && confirm(out))
             }
             _ => false,
         };
@@ -323,8 +341,8 @@ impl Client {
             }
             _ => {}
         }
-        if matches!(&self.phase, Phase::Welcomed(up) if now - up.since >= self.config.stable_after)
-        {
+        let was_stable = matches!(&self.phase, Phase::Welcomed(up) if now - up.since >= self.config.stable_after);
+        if was_stable {
             self.retries = 0;
         }
         let is_spent = self.config.max_retries.is_some_and(|max| self.retries >= max);
@@ -332,6 +350,8 @@ impl Client {
             return self.abort(cause);
         }
         self.actions.extend(self.link().map(Action::Close));
+        self.gateways.ended(was_stable, cause.blames_gateway());
+        self.liveness.end();
         self.credentials.handle_disconnect();
         self.subscriptions.handle_disconnect();
         self.histories.handle_disconnect();
@@ -353,7 +373,8 @@ impl Client {
 
     fn dial(&mut self, now: Instant) {
         let link = Link(self.ticket().0);
-        self.phase = Phase::Dialing { link, until: now + self.config.connect_timeout };
+        let until = now + self.gateways.patience(self.config.connect_timeout);
+        self.phase = Phase::Dialing { link, since: now, until };
         self.actions.push_back(Action::Open(link));
     }
 
@@ -366,6 +387,38 @@ impl Client {
 
     fn refresh_at(&self) -> Option<Instant> {
         self.credentials.refresh_at().filter(|_| self.state() == State::Connected)
+    }
+
+    fn write_hello(&mut self, now: Instant, out: &mut Vec<u8>) {
+        out.extend_from_slice(br#"{"type":"hello""#);
+        self.credentials.write_hello(now, out);
+        if self.liveness.is_prompt(&self.config) {
+            out.extend_from_slice(br#","prompt":true"#);
+        }
+        if self.config.probing != Probing::Off {
+            out.extend_from_slice(br#","probes":true"#);
+        }
+        out.push(b'}');
+    }
+
+    /// Appends the next signal or request.
+    fn poll_traffic(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
+        let Phase::Welcomed(welcomed) = &mut self.phase else { return false };
+        if let Some(signal) = welcomed.signals.pop_front() {
+            out.extend_from_slice(SIGNAL_HEAD);
+            out.extend_from_slice(signal.text());
+        } else if self.credentials.poll_refresh(out)
+            || self.subscriptions.poll_text(out)
+            || self.histories.poll_text(out)
+            || self.outbox.poll_text(now, &welcomed.limits, out, &mut self.events)
+            || self.poll_bye(out)
+        {
+            self.liveness.prober.expect(now);
+        } else {
+            return false;
+        }
+        self.liveness.prober.carried(now);
+        true
     }
 
     fn poll_bye(&mut self, out: &mut Vec<u8>) -> bool {
@@ -387,20 +440,21 @@ impl Client {
 }
 
 impl Welcomed {
-    fn poll_text(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
+    fn poll_heartbeat(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
         if let Some(seq) = self.heartbeat_owed.take() {
             json::number(out, r#"{"type":"heartbeat_ack","seq":"#, seq);
-            out.push(b'}');
         } else if std::mem::take(&mut self.heartbeat_due) {
-            let seq = crate::time::millis(now - self.since);
-            json::number(out, r#"{"type":"heartbeat","seq":"#, seq);
-            out.push(b'}');
-        } else if let Some(signal) = self.signals.pop_front() {
-            out.extend_from_slice(SIGNAL_HEAD);
-            out.extend_from_slice(signal.text());
+            json::number(out, r#"{"type":"heartbeat","seq":"#, heartbeat::seq(now - self.since));
         } else {
             return false;
         }
+        out.push(b'}');
         true
     }
+}
+
+/// Appends the one message that draws no answer, so that a crowd's resuming sets off no heartbeats.
+fn confirm(out: &mut Vec<u8>) -> bool {
+    out.extend_from_slice(br#"{"type":"heartbeat_ack","seq":0}"#);
+    true
 }

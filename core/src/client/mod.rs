@@ -9,6 +9,7 @@ mod config;
 mod credentials;
 mod error;
 mod event;
+mod failover;
 mod frame;
 mod history;
 mod inbound;

@@ -39,7 +39,12 @@ fn nothing_is_sent_before_the_welcome_and_something_is_straight_after() {
     rig.say(json!({"type": "heartbeat", "seq": 1}));
     rig.assert_quiet();
     rig.say(welcome());
-    assert_eq!(rig.only_sent()["type"], "heartbeat");
+    assert_eq!(rig.only_sent(), json!({"type": "heartbeat_ack", "seq": 0}));
+    rig.cut();
+    rig.open();
+    rig.publish(1);
+    rig.say(welcome());
+    assert_eq!(rig.only_sent()["type"], "publish", "anything will do");
 }
 
 #[test]
@@ -133,7 +138,7 @@ fn what_an_old_connection_reports_late_is_ignored() {
     rig.client.handle_closed(rig.now, old, Cause::Gateway { code: 4409, msg: "fenced".into() });
     rig.pass(secs(30));
     assert_eq!((rig.client.state(), rig.answer(ticket)), (State::Connected, None));
-    rig.client.handle_activity(rig.now, old);
+    rig.client.handle_activity(rig.now, old, false);
     rig.pass(secs(5));
     assert_eq!(rig.cause(), Some(Cause::Silent));
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod connecting;
+mod failover;
 mod liveness;
 mod publishing;
 mod rig;

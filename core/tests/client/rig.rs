@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use moorline_core::client::*;
+use moorline_core::heartbeat::Probing;
 use moorline_core::id::MessageId;
 use moorline_core::position::Position;
 use moorline_core::time::Instant;
@@ -49,9 +50,14 @@ pub(crate) struct Rig {
 }
 
 impl Rig {
+    /// A client that neither probes nor promises, so that the gateway may take its time.
     pub(crate) fn new(config: Config) -> Self {
+        Self::with_gateways(1, Config { probing: Probing::Off, prompt: false, ..config })
+    }
+
+    pub(crate) fn with_gateways(count: usize, config: Config) -> Self {
         let now = Instant::ORIGIN;
-        let client = Client::new(now, config.into(), 1);
+        let client = Client::with_gateways(now, count.try_into().unwrap(), config.into(), 1);
         Self { client, now, link: None, token_requests: vec![], backend_up: true, events: vec![] }
     }
 
@@ -136,7 +142,9 @@ impl Rig {
         let hello = self.open();
         self.say(with(welcome(), changes));
         if hello.get("resume").is_some() && self.link.is_some() {
-            assert!(self.text().unwrap().contains("heartbeat"));
+            // An ack goes before all else, so the resume is confirmed with nothing left over.
+            self.say(json!({"type": "heartbeat", "seq": 1}));
+            assert!(self.text().unwrap().contains("heartbeat_ack"));
         }
         hello
     }

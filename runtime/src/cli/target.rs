@@ -12,14 +12,14 @@ pub(super) struct Target {
     /// The user to connect as
     #[arg(long, default_value = "cli", value_parser = super::token::user)]
     user: String,
-    /// The gateway, such as ws://127.0.0.1:7400/ws [default: the listen address if one is set, else
-    /// that of the gateway that last started in the data directory]
-    #[arg(long)]
-    url: Option<String>,
+    /// The gateway, such as ws://127.0.0.1:7400/ws. Give several to fail over among them [default: the
+    /// listen address if one is set, else that of the gateway that last started in the data directory]
+    #[arg(long, value_delimiter = ',')]
+    url: Vec<String>,
 }
 
 impl Target {
-    /// Connects with the rights in `rights`. The first attempt must succeed.
+    /// Connects with the rights in `rights`. One of the gateways must answer at the first attempt.
     pub(super) async fn connect(
         self,
         settings: Settings,
@@ -28,7 +28,8 @@ impl Target {
         config: Config,
     ) -> Result<Client> {
         let dir = DataDir::new(&settings.data_dir);
-        let url = match self.url {
+        let mut urls = self.url.into_iter();
+        let url = match urls.next() {
             Some(url) => url,
             // With port 0, only the gateway knows where it is.
             None if is_listen_set && settings.listen.port() != 0 => client_url(settings.listen),
@@ -43,7 +44,9 @@ impl Target {
             let Claims { sub, iat, jti, .. } = fresh_claims(&self.user);
             ready(Ok(key.sign(&Claims { sub, iat, jti, ..rights.clone() })))
         };
-        match Client::builder(&url, tokens)?.config(config).connect().await {
+        let builder = Client::builder(&url, tokens)?.fallbacks(urls.as_slice())?;
+        let url = urls.fold(url, |all, url| format!("{all} or {}", url.trim()));
+        match builder.config(config).connect().await {
             Err(Error::Closed(Cause::Gateway { code: code::UNAUTHORIZED, msg })) => {
                 bail!("the gateway at {url} refused a token signed with {source}: {msg}")
             }

@@ -19,7 +19,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// A client that is not yet running. [`Client::builder`] makes one.
 #[must_use]
 pub struct Builder<T> {
-    endpoint: Arc<Endpoint>,
+    endpoints: Vec<Arc<Endpoint>>,
     tokens: T,
     config: Config,
     seed: Option<u64>,
@@ -42,8 +42,8 @@ impl Client {
         T: FnMut() -> Token,
         Token: Future<Output = Result<String, BoxError>>,
     {
-        let endpoint = url.parse::<Endpoint>().map_err(|e| Error::Invalid(e.to_string()))?;
-        Ok(Builder { endpoint: endpoint.into(), tokens, config: Config::default(), seed: None })
+        Builder { endpoints: Vec::new(), tokens, config: Config::default(), seed: None }
+            .fallbacks([url])
     }
 }
 
@@ -52,6 +52,20 @@ where
     T: FnMut() -> Token,
     Token: Future<Output = Result<String, BoxError>>,
 {
+    /// Adds gateways to fail over to, in this order. They must all serve the same store.
+    pub fn fallbacks(mut self, urls: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+        for url in urls {
+            let endpoint = url.as_ref().trim().parse::<Endpoint>().map_err(|cause| {
+                match self.endpoints.len() {
+                    0 => cause.to_string(),
+                    before => format!("URL number {}: {cause}", before + 1),
+                }
+            });
+            self.endpoints.push(endpoint.map_err(Error::Invalid)?.into());
+        }
+        Ok(self)
+    }
+
     /// Replaces the default settings.
     pub fn config(self, config: Config) -> Self {
         Self { config, ..self }
@@ -63,15 +77,16 @@ where
         Self { seed: Some(seed), ..self }
     }
 
-    /// Starts the client and waits for its first welcome. If the first attempt fails, so does this,
-    /// with the cause. From then on the client reconnects by itself.
+    /// Starts the client and waits for its first welcome. If the first attempt at each gateway fails,
+    /// so does this, with the last cause. From then on the client reconnects by itself.
     pub async fn connect(self) -> Result<Client, Error>
     where
         T: Send + 'static,
         Token: Send + 'static,
     {
-        let client = self.start();
-        let status = client.wait(|it| it.connections > 0 || it.last_error.is_some()).await;
+        let (gateways, client) = (self.endpoints.len() as u64, self.start());
+        let status =
+            client.wait(|it| it.connections > 0 || it.failures >= gateways || it.is_over()).await;
         match status.last_error {
             Some(cause) if status.connections == 0 => Err(Error::Closed(cause)),
             _ => Ok(client),
@@ -100,16 +115,17 @@ where
     {
         let mut clock = Clock::new(self.seed.is_none());
         let seed = self.seed.unwrap_or_else(|| getrandom::u64().expect("the OS has randomness"));
-        let ws = WsClient::new(clock.now(), self.endpoint.clone(), self.config.into(), seed);
+        let ws =
+            WsClient::with_endpoints(clock.now(), self.endpoints.into(), self.config.into(), seed);
         let shared = Shared::new(ws, clock);
-        let mut driver = Driver::new(shared.clone(), self.endpoint, self.tokens, connect);
+        let mut driver = Driver::new(shared.clone(), self.tokens, connect);
         (Client::new(shared), std::future::poll_fn(move |cx| driver.poll(cx)))
     }
 }
 
 impl<T> fmt::Debug for Builder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("endpoint", &self.endpoint).finish_non_exhaustive()
+        f.debug_struct("Builder").field("endpoints", &self.endpoints).finish_non_exhaustive()
     }
 }
 

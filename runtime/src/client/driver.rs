@@ -22,7 +22,6 @@ const TURNS: usize = 4;
 
 pub(super) struct Driver<T, Token, C, Dial, S> {
     shared: Shared,
-    endpoint: Arc<Endpoint>,
     tokens: T,
     connect: C,
     token: Option<(Ticket, Pin<Box<Token>>)>,
@@ -56,9 +55,9 @@ where
     Dial: Future<Output = io::Result<S>>,
     S: AsyncRead + AsyncWrite + Unpin,
 {
-    pub(super) fn new(shared: Shared, endpoint: Arc<Endpoint>, tokens: T, connect: C) -> Self {
+    pub(super) fn new(shared: Shared, tokens: T, connect: C) -> Self {
         let (_stop, transport) = (StopOnDrop(shared.clone()), Transport::None);
-        Self { shared, endpoint, tokens, connect, token: None, transport, timer: None, _stop }
+        Self { shared, tokens, connect, token: None, transport, timer: None, _stop }
     }
 
     /// Ready once the client has stopped.
@@ -107,7 +106,8 @@ where
         match action {
             Action::FetchToken(ticket) => self.token = Some((ticket, Box::pin((self.tokens)()))),
             Action::Open(link) => {
-                let dial = (self.connect)(self.endpoint.clone());
+                let endpoint = self.shared.lock().ws.endpoint().clone();
+                let dial = (self.connect)(endpoint);
                 self.transport = Transport::Dialing(link, Box::pin(dial));
             }
             Action::Close(_) => {
@@ -168,9 +168,10 @@ where
 
     fn lose(&mut self, link: Link, what: &str, error: &io::Error) {
         self.transport = Transport::None;
-        let cause =
-            Cause::Transport(format!("{what} {}: {error}", self.endpoint.authority()).into());
         let mut machine = self.shared.lock();
+        let cause = Cause::Transport(
+            format!("{what} {}: {error}", machine.ws.endpoint().authority()).into(),
+        );
         let now = machine.clock.now();
         machine.ws.client.handle_closed(now, link, cause);
     }

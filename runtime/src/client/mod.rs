@@ -16,6 +16,7 @@ pub use moorline_core::client::ws::Endpoint;
 pub use moorline_core::client::{
     Bound, Cause, Config, Error, Message, Publish, Signal, State, Stored, Subscribe, TokenError,
 };
+pub use moorline_core::heartbeat::Probing;
 pub use moorline_core::position::{Gap, GapReason, Position};
 pub use shared::Status;
 pub use subscription::{Item, Subscription};

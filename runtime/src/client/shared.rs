@@ -20,6 +20,10 @@ pub struct Status {
     pub last_error: Option<Cause>,
     /// How often the client has been welcomed.
     pub connections: u64,
+    /// How often a connection or an attempt has failed.
+    pub failures: u64,
+    /// The gateway that it is connected to, or tries next: 0 for the first URL, then the fallbacks.
+    pub gateway: usize,
     /// How often the gateway's store was found to have lost acknowledged publishes.
     pub data_losses: u64,
 }
@@ -52,7 +56,14 @@ pub(super) struct Machine {
 impl Shared {
     pub(super) fn new(ws: WsClient, clock: Clock) -> Self {
         let state = ws.client.state();
-        let status = Status { state, last_error: None, connections: 0, data_losses: 0 };
+        let status = Status {
+            state,
+            last_error: None,
+            connections: 0,
+            failures: 0,
+            gateway: 0,
+            data_losses: 0,
+        };
         Self(Arc::new(Mutex::new(Machine {
             ws,
             clock,
@@ -93,7 +104,8 @@ impl Machine {
                 Event::State(state, cause) => {
                     tracing::debug!(?state, cause = cause.as_ref().map(tracing::field::display));
                     self.status.send_modify(|status| {
-                        status.state = state;
+                        (status.state, status.gateway) = (state, self.ws.client.gateway());
+                        status.failures += u64::from(cause.is_some());
                         status.last_error = cause.or(status.last_error.take());
                         status.connections += u64::from(state == State::Connected);
                     });

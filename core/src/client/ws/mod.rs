@@ -3,6 +3,7 @@
 mod handshake;
 mod socket;
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 pub use handshake::{Endpoint, Handshake, HandshakeError, UrlError};
@@ -23,7 +24,7 @@ use crate::time::Instant;
 pub struct WsClient {
     /// The session that the WebSocket carries.
     pub client: Client,
-    endpoint: Arc<Endpoint>,
+    endpoints: Arc<[Arc<Endpoint>]>,
     socket: Option<(Link, Socket)>,
     /// A cipher, because masks must not be predictable from earlier ones (RFC 6455 §10.3).
     rng: ChaCha8Rng,
@@ -32,14 +33,36 @@ pub struct WsClient {
 impl WsClient {
     /// A client that starts connecting at once. `seed` decides its jitter, keys and masks.
     pub fn new(now: Instant, endpoint: Arc<Endpoint>, config: Arc<Config>, seed: u64) -> Self {
+        Self::with_endpoints(now, Arc::new([endpoint]), config, seed)
+    }
+
+    /// A client that fails over among `endpoints`, beginning with the first.
+    ///
+    /// # Panics
+    ///
+    /// If there is none.
+    pub fn with_endpoints(
+        now: Instant,
+        endpoints: Arc<[Arc<Endpoint>]>,
+        config: Arc<Config>,
+        seed: u64,
+    ) -> Self {
+        let count = NonZeroUsize::new(endpoints.len()).expect("a client needs a gateway");
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        Self { client: Client::new(now, config, rng.next_u64()), endpoint, socket: None, rng }
+        let client = Client::with_gateways(now, count, config, rng.next_u64());
+        Self { client, endpoints, socket: None, rng }
+    }
+
+    /// Where to connect on [`Action::Open`](super::Action::Open).
+    pub fn endpoint(&self) -> &Arc<Endpoint> {
+        &self.endpoints[self.client.gateway()]
     }
 
     /// The byte stream that [`Action::Open`](super::Action::Open) asked for has connected.
     pub fn handle_connected(&mut self, link: Link) {
         if self.client.link() == Some(link) {
-            self.socket = Some((link, Socket::new(&self.endpoint, &mut self.rng)));
+            let endpoint = self.endpoint().clone();
+            self.socket = Some((link, Socket::new(&endpoint, &mut self.rng)));
         }
     }
 
@@ -48,7 +71,7 @@ impl WsClient {
         let Some((_, socket)) = self.socket.as_mut().filter(|(ours, _)| *ours == link) else {
             return;
         };
-        self.client.handle_activity(now, link);
+
         while self.client.link() == Some(link) {
             match socket.read(&mut bytes, self.client.config.incoming_bytes) {
                 Ok(None) => break,
@@ -57,6 +80,7 @@ impl WsClient {
                 Err(cause) => self.client.handle_closed(now, link, cause),
             }
         }
+        self.client.handle_activity(now, link, socket.is_partial());
     }
 
     /// Appends bytes to write to `link`, and begins no message once `out` holds `enough`.

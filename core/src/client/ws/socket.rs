@@ -80,6 +80,11 @@ impl Socket {
         }
     }
 
+    /// Whether a message has begun to arrive and is not yet whole.
+    pub fn is_partial(&self) -> bool {
+        self.decoder.buffered() > 0
+    }
+
     /// Appends what the socket itself has to say: its request, or a pong.
     pub fn write_own(&mut self, rng: &mut impl Rng, out: &mut Vec<u8>) {
         out.extend(std::mem::take(&mut self.request));
