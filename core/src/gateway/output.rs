@@ -21,6 +21,10 @@ use crate::wire::json;
 use crate::wire::outbound::Outbound;
 use crate::ws;
 
+/// What a queue may hold without counting against the budget: a small portion, and the small
+/// message that crossed its end.
+const UNCOUNTED: usize = 2 * SMALL;
+
 /// Bytes to write to one connection. Report the result with [`Gateway::handle_written`] or
 /// [`Gateway::handle_hangup`] before any other call.
 #[derive(Debug)]
@@ -74,7 +78,7 @@ impl Queue {
     fn seal(&mut self, ledger: &Ledger) {
         match mem::take(&mut self.tail) {
             tail if tail.is_empty() => self.tail = tail,
-            tail if tail.len() > SMALL => self.push(ledger.enter(tail)),
+            tail if tail.len() > UNCOUNTED => self.push(ledger.enter(tail)),
             tail => self.push(tail.into()),
         }
     }
@@ -137,7 +141,7 @@ impl Output {
 
     /// If little waits, copies that out of the larger buffers that it keeps alive, and says so.
     pub(super) fn copy_if_small(&mut self) -> bool {
-        let Some(queue) = self.queue.as_mut().filter(|queue| queue.len() <= SMALL) else {
+        let Some(queue) = self.queue.as_mut().filter(|queue| queue.len() <= UNCOUNTED) else {
             return false;
         };
         let parts: Vec<_> =
@@ -268,7 +272,7 @@ impl Gateway {
         let (queue, ledger) = self.queue(id);
         queue.tail.reserve(256);
         fill(&mut queue.tail);
-        if queue.stalled.is_some() && queue.tail.len() > SMALL {
+        if queue.stalled.is_some() && queue.tail.len() > UNCOUNTED {
             queue.seal(ledger);
         }
     }

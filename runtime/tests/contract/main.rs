@@ -22,6 +22,7 @@ mod history;
 mod keys;
 mod limits;
 mod openapi;
+mod overload;
 mod pub_and_sub;
 mod publishing;
 mod restart;

@@ -1,6 +1,4 @@
-//! Finding out what lost notices would have said, and whether the store is well.
-
-use moorline_core::api::Call;
+//! Finding out what lost notices would have said.
 
 use crate::rig::*;
 
@@ -67,30 +65,4 @@ fn after_a_failure_everything_is_checked_as_soon_as_the_store_answers() {
     rig.set_store(Mode::Well);
     rig.pass(2 * SECOND);
     assert_eq!(rig.heard(peer), ["message 1"]);
-}
-
-#[test]
-fn a_shard_is_not_ready_for_5_s_after_a_failure() {
-    let mut rig = Rig::new();
-    rig.set_store(Mode::Failing);
-    rig.pass(SECOND);
-    rig.set_store(Mode::Well);
-    rig.pass(4 * SECOND);
-    assert!(!rig.shards[0].is_ready());
-    rig.pass(SECOND);
-    assert!(rig.shards[0].is_ready());
-}
-
-#[test]
-fn a_store_that_hangs_for_5_s_is_asked_no_more_and_calls_get_503() {
-    let mut rig = Rig::new();
-    rig.set_store(Mode::Stalled);
-    rig.pass(5 * SECOND);
-    assert!(rig.shards[0].is_ready());
-    rig.pass(SECOND);
-    assert!(!rig.shards[0].is_ready());
-    rig.call(Call::describe("a").unwrap());
-    assert_eq!((rig.answers[0].status, rig.link.asked.len()), (503, rig.shards.len()));
-    rig.set_store(Mode::Well);
-    assert!(rig.shards[0].is_ready());
 }

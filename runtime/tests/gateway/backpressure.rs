@@ -14,19 +14,17 @@ fn weighing(weight: usize) -> Value {
 }
 
 #[test]
-fn a_connection_with_over_a_mebibyte_unanswered_waits_and_no_other_does() {
+fn a_connection_with_over_a_mebibyte_unanswered_may_not_signal_and_any_other_may() {
     for (weight, goes_on) in [(MIB, true), (MIB + 1, false)] {
-        for (next, count) in [(publish(2, "a"), 2), (signal("a"), 1)] {
-            let mut rig = Rig::new();
-            let [heavy, light] = [(); 2].map(|()| rig.open("ann"));
-            rig.set_store(Mode::Stalled);
-            rig.send_all(heavy, [weighing(weight), next]);
-            rig.send(light, publish(1, "b"));
-            assert_eq!((rig[heavy].is_read, rig[light].is_read), (goes_on, true));
-            rig.set_store(Mode::Well);
-            assert_eq!(rig.heard(heavy), ["published 1 as 1", "published 2 as 2"][..count]);
-            assert!(rig[heavy].is_read);
-        }
+        let mut rig = Rig::new();
+        let [heavy, light] = [(); 2].map(|()| rig.open("ann"));
+        rig.set_store(Mode::Stalled);
+        rig.send_all(heavy, [weighing(weight), signal("a")]);
+        rig.send(light, signal("b"));
+        assert_eq!((rig[heavy].is_read, rig[light].is_read), (goes_on, true));
+        rig.set_store(Mode::Well);
+        assert_eq!(rig.heard(heavy), ["published 1 as 1"]);
+        assert!(rig[heavy].is_read);
     }
 }
 

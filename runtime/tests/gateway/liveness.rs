@@ -94,18 +94,20 @@ fn a_silent_peer_whose_output_waits_is_dropped_without_a_close_frame() {
 
 #[test]
 fn while_the_gateway_is_not_reading_silence_does_not_count_and_heartbeats_go_on() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::with(|config| {
+        (config.timeouts.silence, config.timeouts.heartbeat) = (4 * SECOND, 3 * SECOND)
+    });
     let (peer, token) = (rig.open("ann"), rig.token("ann"));
     rig[peer].is_mute = true;
     rig.set_store(Mode::Stalled);
     rig.send_all(peer, [refresh(&token), publish(1, "a")]);
     assert!(!rig[peer].is_read);
-    rig.pass(200 * SECOND);
+    rig.pass(5 * SECOND);
     let times = [&[Duration::ZERO], &rig[peer].heartbeats[..], &[rig.elapsed()]].concat();
-    assert!(times.windows(2).all(|it| it[1] - it[0] <= 3 * SECOND), "{times:?}");
+    assert!(times.windows(2).all(|it| it[1] - it[0] <= 300 * MILLI), "{times:?}");
 
     rig.set_store(Mode::Well);
-    rig.pass(90 * SECOND - MILLI);
+    rig.pass(4 * SECOND - MILLI);
     assert_eq!(rig.heard(peer), ["refreshed", "published 1 as 1"]);
     rig.pass(MILLI);
     assert_eq!(rig.heard(peer), ["close 4408"]);
@@ -137,12 +139,12 @@ fn the_hello_has_10_s_in_all_whatever_else_is_sent() {
 }
 
 #[test]
-fn a_hello_that_the_store_leaves_waiting_closes_with_1013_at_10_s() {
-    let mut rig = Rig::new();
+fn a_hello_that_the_store_leaves_waiting_closes_with_1013_at_its_deadline() {
+    let mut rig = Rig::with(|config| config.timeouts.hello = 4 * SECOND);
     let token = rig.token("ann");
     rig.set_store(Mode::Stalled);
     let peer = rig.hello(0, json!({"token": token}));
-    rig.pass(10 * SECOND - MILLI);
+    rig.pass(4 * SECOND - MILLI);
     assert_eq!(rig.heard(peer), NOTHING);
     rig.pass(MILLI);
     rig.set_store(Mode::Well);

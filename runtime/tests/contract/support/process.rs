@@ -43,6 +43,14 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into()
     }
 
+    /// What it has used so far, by fields 14 and 15 of proc_pid_stat(5).
+    pub(crate) fn cpu_time(&self) -> std::time::Duration {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+        let ticks: u64 = fields.map(|field| field.parse::<u64>().unwrap()).sum();
+        std::time::Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+    }
+
     pub(crate) fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

@@ -56,6 +56,10 @@ impl Link {
         self.count(|request| matches!(request, Request::Read(_)))
     }
 
+    pub(crate) fn refuse_writes(&mut self, refuse: bool) {
+        self.store.connection().pragma_update(None, "query_only", refuse).unwrap();
+    }
+
     pub(crate) fn back_up(&mut self) -> Vec<u8> {
         self.store.connection().serialize(MAIN_DB).unwrap().to_vec()
     }

@@ -39,6 +39,8 @@ pub(crate) struct Rig {
     pub(crate) link: Link,
     /// The HTTP API's answers, oldest first.
     pub(crate) answers: Vec<Response>,
+    /// The connections that the shards have asked to have read again, in order.
+    pub(crate) reads_asked: Vec<ConnId>,
     pub(crate) config: Arc<Config>,
     key: Key,
     tokens: u32,
@@ -59,6 +61,7 @@ impl Rig {
             shards: [1, 2].map(|seed| Gateway::new(config.clone(), key.clone(), [seed; 32], START)),
             link: Link::new(config.clone(), START),
             answers: Vec::new(),
+            reads_asked: Vec::new(),
             config,
             key,
             tokens: 0,
@@ -164,7 +167,10 @@ impl Rig {
         while let Some(action) = gateway.poll_action() {
             match action {
                 Action::Transition(it) => socket_of(sockets, shard, it.conn).life.push(it),
-                Action::Read(id) => socket_of(sockets, shard, id).is_read = true,
+                Action::Read(id) => {
+                    socket_of(sockets, shard, id).is_read = true;
+                    self.reads_asked.push(id);
+                }
                 Action::Finish(id) => socket_of(sockets, shard, id).is_finished = true,
                 Action::Answer(_, response) => self.answers.push(response),
             }
