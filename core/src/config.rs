@@ -177,6 +177,8 @@ table! {
         page_size: usize as "piece" = 512 * KIB,
         /// Bytes of storage above which publishes get 507.
         storage_size: Option<usize> as "some_size" = None,
+        /// Bytes of the disk that are set aside, so that all but publishing goes on when it is full.
+        disk_reserve: usize as "size" = 64 * MIB,
     }
 }
 

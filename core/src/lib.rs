@@ -13,6 +13,7 @@ pub mod heartbeat;
 pub mod id;
 pub mod name;
 pub mod position;
+pub mod quota;
 pub mod rate;
 pub mod refusal;
 pub mod resume;

@@ -42,4 +42,5 @@ refusals! {
     HeadersTooLarge = 10, 413, "`headers` is larger than the limit";
     KeyReused = 11, 422, "this idempotency key was already used with other `data`";
     StorageFull = 12, 507, "the gateway's storage is full";
+    OverQuota = 13, 429, "this user has published as much as their quota allows for now";
 }

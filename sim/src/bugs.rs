@@ -2,10 +2,13 @@
 //!
 //! Each is a mistake that the product could have made. None touches the product's code.
 
+use std::num::NonZeroU64;
+
 use moorline::store::{ShardId, Store};
 use moorline_core::dedup::Outcome;
 use moorline_core::id::Generation;
 use moorline_core::position::Position;
+use moorline_core::quota::Holder;
 use moorline_core::rights::{Right, Rights};
 use moorline_core::store::{Event, Hold, Notice, Record, Reply, Request, Run, records};
 use moorline_core::time::Now;
@@ -160,12 +163,19 @@ fn lend(store: &mut Store, now: Now, hold: Hold) -> Option<Hold> {
     let Some(Event::Reply(Reply::Session(session))) = events[0].last() else { return None };
     let (generation, proofs, attempt): (Generation, _, _) =
         (session.generation, session.proofs, session.attempt);
-    let from = Hold { generation, ..hold };
+    let (from, holder) = (Hold { generation, ..hold }, Holder(NonZeroU64::MIN));
     store.execute(
         now,
         vec![(
             0,
-            Request::Claim { from, generation: hold.generation, proofs, attempt, grant: None },
+            Request::Claim {
+                from,
+                generation: hold.generation,
+                holder,
+                proofs,
+                attempt,
+                grant: None,
+            },
         )],
     );
     Some(from)

@@ -35,6 +35,7 @@ impl Gateway {
     pub(super) fn on_audit_tick(&mut self) {
         self.timers.arm(self.now.mono + TICK, Timer::Audit);
         self.cache.expire(&self.config.buffers, self.now.mono);
+        self.on_attendance_tick();
         self.sweep_intake();
         self.sweep_backlog();
         if self.stopping || !self.begin_probe() {
@@ -88,6 +89,6 @@ impl Gateway {
         self.audit.revocation = newest;
         // Only the store knows which sessions are older than the revocation.
         let users = revoked.iter().filter_map(|(_, user)| self.users.get(user));
-        self.check_sessions(users.flatten().copied().collect());
+        self.check_sessions(users.flatten().map(|&(_, id)| id).collect());
     }
 }

@@ -99,6 +99,7 @@ pub(super) struct Session {
     pub rights_end: Instant,
     /// When we last sent a heartbeat.
     pub probed: Instant,
+    /// Sorted.
     pub subs: SmallVec<[(ChannelKey, SubKey); 2]>,
     /// The weight of its publishes that have no answer yet.
     pub unanswered: u32,
@@ -141,7 +142,8 @@ impl Conn {
 
 impl Session {
     pub(super) fn sub_on(&self, channel: ChannelKey) -> Option<SubKey> {
-        self.subs.iter().find(|(key, _)| *key == channel).map(|&(_, sub)| sub)
+        let place = self.subs.binary_search_by_key(&channel, |&(key, _)| key).ok()?;
+        Some(self.subs[place].1)
     }
 }
 

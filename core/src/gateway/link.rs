@@ -30,6 +30,7 @@ pub(super) enum Purpose {
     Page(Box<Paging>),
     Probe,
     Revocations,
+    Attend,
     Check(Vec<ConnId>),
     Heads(Vec<Sighting>),
 }
@@ -97,6 +98,7 @@ impl Gateway {
     pub fn poll_request(&mut self) -> Option<Request> {
         if self.link.unsent.is_empty() {
             self.send_pages();
+            self.send_attendance();
         }
         if self.link.unsent.is_empty() {
             self.begin_commit();
@@ -138,6 +140,7 @@ impl Gateway {
             Purpose::Page(paging) => self.on_page(*paging, reply),
             Purpose::Probe => self.health.note_write(&reply),
             Purpose::Revocations => self.on_revocations(reply),
+            Purpose::Attend => self.on_attended(&reply),
             Purpose::Check(ids) => self.on_checked(ids, reply),
             Purpose::Heads(sightings) => self.on_heads(sightings, reply),
         }
@@ -167,6 +170,7 @@ impl Gateway {
             (SessionStep::Refresh, Reply::Claimed(claimed)) => self.on_refreshed(id, Ok(claimed)),
             (SessionStep::Refresh, Reply::TokenRefused(error)) => self.on_refreshed(id, Err(error)),
             (SessionStep::Locate(sub, _), Reply::Page(page)) => self.on_located(sub, &page),
+            (SessionStep::Locate(sub, _), Reply::TooManyCursors) => self.on_too_many_cursors(sub),
             (SessionStep::Ack(acking), Reply::Cursor(at)) => self.on_acked(id, &acking, at),
             (_, Reply::Ousted(why)) => self.oust(id, why),
             _ => self.store_away(id, None),

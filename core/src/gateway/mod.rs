@@ -4,6 +4,7 @@
 //! nothing that must survive it; all of that is in the [store](crate::store).
 
 mod admission;
+mod attendance;
 mod audit;
 mod backlog;
 mod cache;
@@ -27,6 +28,7 @@ mod pages;
 mod publish;
 mod session;
 mod signal;
+mod sorted;
 mod stats;
 mod subscribe;
 mod turns;
@@ -136,6 +138,7 @@ pub struct Gateway {
     commits: publish::Commits,
     polls: calls::Polls,
     audit: audit::Audit,
+    attendance: attendance::Attendance,
     link: link::Link,
     writer: output::Writer,
     timers: Timers<Timer>,
@@ -167,6 +170,7 @@ impl Gateway {
             commits: publish::Commits::new(rng.next_u64()),
             polls: calls::Polls::default(),
             audit: audit::Audit::default(),
+            attendance: attendance::Attendance::new(rng.next_u64()),
             link: link::Link::default(),
             writer: output::Writer::default(),
             runnable: VecDeque::new(),
@@ -203,7 +207,8 @@ impl Gateway {
     /// When to call [`handle_timeout`](Self::handle_timeout). It is the present while anything
     /// is left to poll, or work that was put off for fairness remains.
     pub fn next_deadline(&self) -> Instant {
-        let queued = !self.runnable.is_empty() || !self.actions.is_empty();
+        let queued =
+            !self.runnable.is_empty() || !self.actions.is_empty() || self.attendance.can_send();
         let put_off = self.turns.is_anyone_waiting() || self.can_move_backlog();
         let unsent = self.writer.has_work() || self.link.has_unsent() || self.pages.can_send();
         if queued || put_off || unsent {

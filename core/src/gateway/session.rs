@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::conn::{Busy, ConnId, Phase, Session};
 use super::input::Served;
 use super::link::{Purpose, SessionStep};
-use super::{Cause, Gateway};
+use super::{Cause, Gateway, sorted};
 use crate::code;
 use crate::hash::Map;
 use crate::id::{Generation, SessionId};
@@ -18,8 +18,8 @@ use crate::token::{Grant, TokenError};
 use crate::wire::inbound::Hello;
 use crate::wire::outbound::Outbound;
 
-/// The open connections of each user.
-pub(super) type Users = Map<Name, SmallVec<[ConnId; 2]>>;
+/// The open connections of each user, sorted by their generations' numbers.
+pub(super) type Users = Map<Name, SmallVec<[(u64, ConnId); 1]>>;
 
 /// A resuming `hello`, while its session is being read.
 #[derive(Debug)]
@@ -65,7 +65,8 @@ impl Gateway {
         let claiming = self.new_claim(session, grant.user.clone(), false);
         let hold = Hold { session, generation: claiming.generation };
         let proofs = Proofs { current: claiming.next.proof(), previous: None };
-        self.link.ask(Request::Open { hold, proofs, grant }, Purpose::Claim(id, claiming));
+        let request = Request::Open { hold, holder: self.attendance.holder, proofs, grant };
+        self.link.ask(request, Purpose::Claim(id, claiming));
     }
 
     fn new_claim(&mut self, session: SessionId, user: Name, resumed: bool) -> Box<Claiming> {
@@ -103,6 +104,7 @@ impl Gateway {
         let request = Request::Claim {
             from: Hold { session: used.session, generation: session.generation },
             generation: claiming.generation,
+            holder: self.attendance.holder,
             attempt: attempt.or(session.attempt),
             proofs,
             grant,
@@ -111,6 +113,9 @@ impl Gateway {
     }
 
     pub(super) fn on_claimed(&mut self, id: ConnId, claiming: Claiming, reply: Reply) {
+        if self.conns.phase(id).is_none() || matches!(reply, Reply::Failed) {
+            self.let_go(Hold { session: claiming.next.session, generation: claiming.generation });
+        }
         match reply {
             _ if self.conns.phase(id).is_none() => {}
             Reply::Claimed(claimed) => self.welcome(id, claiming, claimed),
@@ -124,7 +129,7 @@ impl Gateway {
 
     fn welcome(&mut self, id: ConnId, claiming: Claiming, claimed: Claimed) {
         let Claiming { user, generation, next, resumed } = claiming;
-        self.users.entry(user.clone()).or_default().push(id);
+        sorted::insert(self.users.entry(user.clone()).or_default(), (generation.0, id));
         *self.conns.phase(id).expect("it is active") = Phase::Open(Session {
             hold: Hold { session: next.session, generation },
             user,
@@ -192,8 +197,9 @@ impl Gateway {
 
     /// Closes the connection that has this claim, if it is one of ours.
     pub(super) fn on_ousted(&mut self, user: &str, generation: Generation, why: Ousted) {
-        let mut ids = self.users.get(user).into_iter().flatten();
-        if let Some(&id) = ids.find(|&&id| self.conns.open(id).hold.generation == generation) {
+        let Some(claims) = self.users.get(user) else { return };
+        if let Ok(place) = claims.binary_search_by_key(&generation.0, |&(claim, _)| claim) {
+            let id = claims[place].1;
             self.oust(id, why);
         }
     }
@@ -218,12 +224,13 @@ impl Gateway {
 
     /// Gives up what a connection held for its session. The session itself stays in the store.
     pub(super) fn release(&mut self, id: ConnId, session: Session) {
+        self.let_go(session.hold);
         self.conns[id].output.ready = SmallVec::new();
         for (_, sub) in session.subs {
             self.forget_sub(sub);
         }
         let ids = self.users.get_mut(&session.user).expect("an open connection is listed");
-        ids.retain(|other| *other != id);
+        sorted::remove(ids, &(session.hold.generation.0, id));
         if ids.is_empty() {
             self.users.remove(&session.user);
         }

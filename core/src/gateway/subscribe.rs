@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 
-use super::Gateway;
 use super::channels::ChannelKey;
 use super::conn::{Busy, ConnId};
 use super::cursor::Window;
 use super::input::Served;
 use super::link::SessionStep;
 use super::pages::Asker;
+use super::{Gateway, sorted};
 use crate::api::DEFAULT_LIMIT;
 use crate::position::Position;
 use crate::rights::Right;
@@ -53,14 +53,14 @@ impl Gateway {
         if replaced.is_none() && session.subs.len() >= most {
             return Err((429, format!("a connection may have {most} subscriptions")));
         }
-        let user = Some(session.user.clone());
+        let (hold, user) = (session.hold, Some(session.user.clone()));
         let cursor = asked.cursor.map(|name| Cursor { user, name: name.into() });
         let start = match (asked.after, &cursor) {
             (Some(position), _) => Start::After(position),
             (None, Some(cursor)) => Start::Cursor(cursor.clone()),
             (None, None) => Start::Last(asked.last.unwrap_or(0)),
         };
-        let window = cursor.map(|cursor| Box::new(Window::new(cursor, asked.redeliver)));
+        let window = cursor.clone().map(|cursor| Box::new(Window::new(cursor, asked.redeliver)));
         let (channel, sub) = self.add_sub(id, name, window);
         if let Some(old) = replaced {
             self.remove_sub(old);
@@ -68,12 +68,18 @@ impl Gateway {
 
         // Our head may be stale, so it can confirm a position but neither refute nor supply one.
         match (self.channels[channel].head, start) {
-            (Some(head), Start::After(at)) if at == head => self.start_sub(sub, head, head.offset),
+            (Some(head), Start::After(at)) if at == head && cursor.is_none() => {
+                self.start_sub(sub, head, head.offset)
+            }
             (_, start) => {
                 let name = self.channels[channel].name.clone();
                 let read = Read { channel: name, start, limit: 0, bytes: 0, watch: true };
                 let step = SessionStep::Locate(sub, self.channels.begin_sighting(channel));
-                self.ask_for(id, Request::Read(read), step);
+                let request = match cursor {
+                    Some(cursor) => Request::Enrol(hold, cursor, read),
+                    None => Request::Read(read),
+                };
+                self.ask_for(id, request, step);
             }
         }
         Ok(())
@@ -86,6 +92,19 @@ impl Gateway {
             self.skip_gap(sub, gap);
         }
         self.wake(sub);
+    }
+
+    pub(super) fn on_too_many_cursors(&mut self, sub: SubKey) {
+        let most = self.config.quotas.cursors;
+        self.end_sub(sub, 429, &format!("a user may have {most} cursors, and this one is new"));
+    }
+
+    /// Ends a subscription with an `error` that says why.
+    fn end_sub(&mut self, sub: SubKey, code: u16, msg: &str) {
+        let Sub { conn, channel, .. } = self.subs[sub as usize];
+        let name = self.channels[channel].name.clone();
+        self.remove_sub(sub);
+        self.send_error(conn, Some("subscribe"), Some(&name), code, msg);
     }
 
     fn start_sub(&mut self, key: SubKey, position: Position, head: u64) {
@@ -107,8 +126,7 @@ impl Gateway {
         for (channel, sub) in self.conns.open(id).subs.clone() {
             let name = self.channels[channel].name.clone();
             if let Err((code, msg)) = self.check_right_to_read(id, &name) {
-                self.remove_sub(sub);
-                self.send_error(id, Some("subscribe"), Some(&name), code, &msg);
+                self.end_sub(sub, code, &msg);
             }
         }
     }
@@ -184,15 +202,17 @@ impl Gateway {
             window,
         }) as SubKey;
         readers.push(key);
-        self.conns.open(id).subs.push((channel, key));
+        sorted::insert(&mut self.conns.open(id).subs, (channel, key));
         (channel, key)
     }
 
     /// Ends a subscription of a connection that stays open.
     fn remove_sub(&mut self, key: SubKey) {
-        let id = self.subs[key as usize].conn;
-        self.conns.open(id).subs.retain(|(_, other)| *other != key);
-        self.conns[id].output.ready.retain(|other| *other != key);
+        let Sub { conn: id, channel, progress, .. } = self.subs[key as usize];
+        sorted::remove(&mut self.conns.open(id).subs, &(channel, key));
+        if progress == Progress::Ready {
+            self.conns[id].output.ready.retain(|other| *other != key);
+        }
         self.forget_sub(key);
     }
 

@@ -49,10 +49,10 @@ impl Gateway {
         self.turns.read.clear();
         for (user, last) in self.turns.over.drain(..) {
             let ids = self.users.get(&user).map_or(&[][..], |ids| ids);
-            let next = ids.iter().position(|&id| id == last).map_or(0, |index| index + 1);
+            let next = ids.iter().position(|&(_, id)| id == last).map_or(0, |index| index + 1);
             let in_turn = ids[next..].iter().chain(&ids[..next]);
-            let unparked = in_turn.filter(|&&id| !self.conns[id].is_parked());
-            self.actions.extend(unparked.map(|&id| Action::Read(id)));
+            let unparked = in_turn.filter(|&&(_, id)| !self.conns[id].is_parked());
+            self.actions.extend(unparked.map(|&(_, id)| Action::Read(id)));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Hold;
 use crate::config::Config;
 use crate::dedup::{Author, Mark};
+use crate::quota::LEAST_CHARGE;
 use crate::refusal::Refusal;
 use crate::wire::Draft;
 
@@ -26,6 +27,7 @@ struct Spans {
     channel: Range<usize>,
     body: Range<usize>,
     marks: Range<usize>,
+    charge: usize,
 }
 
 /// Consecutive entries of one session, or of the HTTP API.
@@ -55,6 +57,8 @@ pub struct Message<'a> {
     pub body: &'a [u8],
     /// Its marks, the key's first. The first that an earlier message left decides the outcome.
     pub marks: &'a [Mark],
+    /// The bytes that it counts for against its user's quota.
+    pub charge: usize,
 }
 
 impl Append {
@@ -102,6 +106,7 @@ impl Append {
             channel: starts.0..self.channels.len(),
             body: starts.1..self.bodies.len(),
             marks: starts.2..self.marks.len(),
+            charge: (data.len() + draft.headers.map_or(0, str::len)).max(LEAST_CHARGE),
         };
         self.add(seq, Ok(spans));
         Ok(())
@@ -146,6 +151,7 @@ impl<'a> Group<'a> {
                 channel: &self.append.channels[spans.channel.clone()],
                 body: &self.append.bodies[spans.body.clone()],
                 marks: &self.append.marks[spans.marks.clone()],
+                charge: spans.charge,
             }),
         })
     }

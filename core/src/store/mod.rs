@@ -29,6 +29,7 @@ use crate::dedup::Outcome;
 use crate::id::{Generation, SessionId};
 use crate::name::Name;
 use crate::position::{Gap, Position};
+use crate::quota::Holder;
 use crate::resume::Proofs;
 use crate::rights::Rights;
 use crate::token::{Grant, TokenError};
@@ -57,10 +58,13 @@ pub enum Ousted {
 /// What a shard asks of its store.
 #[derive(Clone, Debug)]
 pub enum Request {
-    /// Spend the token and create the session. Answered with [`Reply::Claimed`].
+    /// Spend the token and create the session. If the user has too many, end the one with the least
+    /// [`Standing`](crate::quota::Standing). Answered with [`Reply::Claimed`].
     Open {
         /// The new session and its first claim.
         hold: Hold,
+        /// The shard that asks.
+        holder: Holder,
         /// Its first resume token.
         proofs: Proofs,
         /// The verified token.
@@ -74,6 +78,8 @@ pub enum Request {
         from: Hold,
         /// The new claim.
         generation: Generation,
+        /// The shard that asks.
+        holder: Holder,
         /// The resume tokens that are good from now on. They must [`follow`](Proofs::follow) the
         /// session's, which a `Confirm` may have changed since they were read.
         proofs: Proofs,
@@ -88,6 +94,8 @@ pub enum Request {
     Confirm(Hold),
     /// End the session.
     End(Hold),
+    /// Note that this shard lives, and that these claims of its have no connection any more.
+    Attend(Holder, Vec<Hold>),
     /// Say which of these no longer hold. Answered with [`Reply::Checked`].
     Check(Vec<Hold>),
     /// End a user's sessions, and refuse their tokens with an `iat` up to this second.
@@ -108,6 +116,9 @@ pub enum Request {
     Heads(Vec<Name>),
     /// Send no more notices about this channel.
     Unwatch(Name),
+    /// Create a session's cursor in the channel if it is new, and then read. Answered with
+    /// [`Reply::Page`] or [`Reply::TooManyCursors`].
+    Enrol(Hold, Cursor, Read),
     /// Move a session's cursor to a position, unless it is there or further on in this log.
     /// Answered with [`Reply::Cursor`].
     Ack(Hold, Name, Cursor, Position),
@@ -126,6 +137,7 @@ impl Request {
             | Self::Refresh(hold, _)
             | Self::Confirm(hold)
             | Self::End(hold)
+            | Self::Enrol(hold, ..)
             | Self::Ack(hold, ..) => Some(hold),
             Self::Signal(Some((hold, _)), ..) => Some(hold),
             _ => None,
@@ -222,6 +234,8 @@ pub enum Reply {
     Heads(Vec<Position>),
     /// Where the cursor now is.
     Cursor(Position),
+    /// The cursor is new, and its user may have no more.
+    TooManyCursors,
     /// The position is beyond the head, which is at this offset.
     BeyondHead(u64),
     /// The channel described.

@@ -1,6 +1,7 @@
 //! A whole gateway on real sockets and a real disk: a thread per shard, and one for the store.
 
 mod accept;
+mod disk;
 mod http;
 mod metrics;
 mod store_thread;

@@ -8,6 +8,7 @@ use moorline_core::config::Config;
 use moorline_core::store::Request;
 use moorline_core::time::{Instant, Now};
 
+use super::disk::RealDisk;
 use crate::shard::Handle;
 use crate::store::{ShardId, Store};
 use crate::{Error, os};
@@ -18,14 +19,17 @@ const REQUESTS_PER_COMMIT: usize = 1024;
 
 pub(super) struct Opened {
     store: Store,
+    disk: RealDisk,
     origin: std::time::Instant,
 }
 
 pub(super) fn open(path: &Path, config: Arc<Config>, shards: usize) -> Result<Opened, Error> {
+    let disk = RealDisk::open(path).map_err(Error::io("open the disk's reserve"))?;
     let origin = std::time::Instant::now();
     let store = Store::open(path, config, shards, u64::from_ne_bytes(os::random()), now(origin));
     Ok(Opened {
         store: store.map_err(|source| Error::Store { path: path.into(), source })?,
+        disk,
         origin,
     })
 }
@@ -33,6 +37,8 @@ pub(super) fn open(path: &Path, config: Arc<Config>, shards: usize) -> Result<Op
 impl Opened {
     /// Serves until every shard has dropped its sender.
     pub(super) fn serve(mut self, batches: &Receiver<(ShardId, Vec<Request>)>, shards: &[Handle]) {
+        // Not before now, since the start's own files may have needed the reserve.
+        self.store.set_disk(Box::new(self.disk));
         loop {
             let first =
                 match batches.recv_timeout(self.store.next_deadline() - now(self.origin).mono) {

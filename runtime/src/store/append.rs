@@ -1,6 +1,7 @@
 //! Appending: each entry's `seq` and marks are checked and its message written, all in one commit.
 
 use moorline_core::dedup::Outcome;
+use moorline_core::quota::Spending;
 use moorline_core::refusal::Refusal;
 use moorline_core::store::{Append, Group, Hold, Message, Record, Reply};
 
@@ -11,13 +12,16 @@ use super::{Result, Store};
 struct Batch<'a> {
     outcomes: Vec<Outcome>,
     is_full: bool,
+    /// That of the user whose group is in hand. The HTTP API has no quota.
+    spending: Option<Spending>,
     last_channel: Option<(&'a str, LogKey)>,
 }
 
 impl Store {
     pub(super) fn append(&mut self, append: &Append) -> Result<Reply> {
         let outcomes = Vec::with_capacity(append.count());
-        let mut batch = Batch { outcomes, is_full: self.is_full()?, last_channel: None };
+        let mut batch =
+            Batch { outcomes, is_full: self.is_over_budget()?, spending: None, last_channel: None };
         let mut verdicts = Vec::new();
         for group in append.groups() {
             let ousted = group.hold.map(|hold| self.admit_publisher(hold)).transpose()?.flatten();
@@ -42,7 +46,8 @@ impl Store {
         group: Group<'a>,
         batch: &mut Batch<'a>,
     ) -> Result<()> {
-        let mut window = self.take_window(hold.session);
+        let (mut window, user) = self.take_window(hold.session);
+        let spent = *batch.spending.insert(self.spending(&user)?);
         let (first, mut refused) = (window.last(), false);
         for entry in group.entries() {
             if let Some(known) = window.recall(entry.seq) {
@@ -58,6 +63,9 @@ impl Store {
             }
             batch.outcomes.push(outcome);
         }
+        if let Some(spending) = batch.spending.take().filter(|&spending| spending != spent) {
+            self.put_spending(user, spending);
+        }
         let advanced = window.last() > first;
         self.put_window(hold.session, window, advanced, refused)
     }
@@ -67,7 +75,7 @@ impl Store {
         message: Result<Message<'a>, Refusal>,
         batch: &mut Batch<'a>,
     ) -> Result<Outcome> {
-        let Message { channel, body, marks } = match message {
+        let Message { channel, body, marks, charge } = match message {
             Ok(message) => message,
             Err(refusal) => return Ok(Outcome::Refused(refusal)),
         };
@@ -80,8 +88,13 @@ impl Store {
                 return Ok(outcome);
             }
         }
-        if batch.is_full {
+        if batch.is_full || !self.room.take(body.len()) {
             return Ok(Outcome::Refused(Refusal::StorageFull));
+        }
+        if let Some(spending) = &mut batch.spending
+            && !spending.charge(charge, self.time.steady, &self.config.quotas)
+        {
+            return Ok(Outcome::Refused(Refusal::OverQuota));
         }
         let key = match batch.last_channel {
             Some((last, key)) if last == channel => key,
@@ -92,12 +105,5 @@ impl Store {
             self.logs.append(key, &Record { id: self.ids.next(time), time, stamp, body });
         self.leave_marks(marks, position);
         Ok(Outcome::Stored(position))
-    }
-
-    fn is_full(&self) -> Result<bool> {
-        let Some(budget) = self.config.limits.storage_size else { return Ok(false) };
-        let pages =
-            self.db.number("PRAGMA page_count")? - self.db.number("PRAGMA freelist_count")?;
-        Ok(pages * self.db.number("PRAGMA page_size")? >= budget as i64)
     }
 }

@@ -8,9 +8,24 @@ use super::{Result, Store, db};
 
 impl Store {
     pub(super) fn cursor(&self, channel: &str, cursor: &Cursor) -> Result<Position> {
+        Ok(self.stored_cursor(channel, cursor)?.unwrap_or(Position::START))
+    }
+
+    fn stored_cursor(&self, channel: &str, cursor: &Cursor) -> Result<Option<Position>> {
         let sql = "SELECT at, at_id FROM cursors WHERE channel = ? AND user = ? AND name = ?";
         let key = (channel, cursor.user.as_deref().unwrap_or_default(), &*cursor.name);
-        Ok(self.db.one(sql, key, |row| db::position(row, 0))?.unwrap_or(Position::START))
+        self.db.one(sql, key, |row| db::position(row, 0))
+    }
+
+    /// Creates the cursor if it is new. Says whether it now exists, which its user's quota decides.
+    pub(super) fn enrol(&mut self, channel: &str, cursor: &Cursor) -> Result<bool> {
+        if self.stored_cursor(channel, cursor)?.is_none() {
+            if !self.has_room_for_cursor(cursor.user.as_deref().unwrap_or_default())? {
+                return Ok(false);
+            }
+            self.write_cursor(channel, cursor, Position::START)?;
+        }
+        Ok(true)
     }
 
     pub(super) fn ack(&mut self, channel: &str, cursor: &Cursor, to: Position) -> Result<Reply> {
@@ -44,7 +59,9 @@ impl Store {
         }
         let (offset, id) = db::columns(to);
         let row = (channel, cursor.user.as_deref().unwrap_or_default(), &*cursor.name, offset, id);
-        self.db.run("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", row)?;
+        let sql = "INSERT INTO cursors VALUES (?1, ?2, ?3, ?4, ?5)
+                   ON CONFLICT DO UPDATE SET at = ?4, at_id = ?5";
+        self.db.run(sql, row)?;
         Ok(Reply::Cursor(to))
     }
 

@@ -11,6 +11,8 @@ use super::{Error, Result};
 
 /// The version of `schema.sql` and of every blob in it.
 pub const FORMAT: i64 = 1;
+/// The bytes of a page.
+pub(super) const PAGE: u64 = 4096;
 /// "Moor", which tells our databases from others.
 const APPLICATION: i64 = 0x4d6f_6f72;
 
@@ -24,7 +26,7 @@ impl Db {
 
         // Even closing would write to a database that we refuse.
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        connection.set_prepared_statement_cache_capacity(64);
+        connection.set_prepared_statement_cache_capacity(128);
         let db = Self(connection);
         let is_new = db.number("SELECT count(*) FROM sqlite_schema")? == 0;
         if !is_new && db.number("PRAGMA application_id")? != APPLICATION {
@@ -35,7 +37,9 @@ impl Db {
             _ => db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?,
         };
         if is_new {
-            db.0.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+            db.0.execute_batch(&format!(
+                "PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL"
+            ))?;
         }
         // FULL syncs the log at every commit. It is checkpointed at 16 MB.
         db.0.execute_batch(

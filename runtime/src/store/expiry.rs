@@ -9,7 +9,7 @@ use moorline_core::store::records;
 use moorline_core::time::{Instant, millis};
 
 use super::log::{LogKey, Summary};
-use super::{Result, Store};
+use super::{Result, Store, db};
 
 /// The pause after a step that found less than it could do.
 const REST: Duration = Duration::from_secs(1);
@@ -130,7 +130,7 @@ impl Store {
 
     fn expire_rows(&mut self) -> Result<bool> {
         let mut is_behind = false;
-        for table in ["marks", "sessions"] {
+        for table in ["marks", "sessions", "spending"] {
             let sql = format!(
                 "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE expires <= ? LIMIT {ROWS})"
             );
@@ -142,18 +142,21 @@ impl Store {
         Ok(is_behind)
     }
 
-    /// Steady traffic uses free pages again, so they are given back only when a quarter are free.
+    /// Steady traffic uses free pages again, so they are given back only when a quarter are free,
+    /// or when the disk is full.
     fn vacuum(&mut self) -> Result<bool> {
         let free = self.db.number("PRAGMA freelist_count")?;
-        if self.sweep.space != Space::Vacuuming
-            && (free < PAGES || free * 4 < self.db.number("PRAGMA page_count")?)
-        {
+        // Each page that is moved goes through the log, for which a small disk has little room.
+        let step = PAGES.min((self.room.backlog() / db::PAGE / 8).max(1) as i64);
+        let is_worthwhile = free >= step
+            && (self.room.is_full() || free * 4 >= self.db.number("PRAGMA page_count")?);
+        if self.sweep.space != Space::Vacuuming && !is_worthwhile {
             return Ok(false);
         }
         // It frees a page for each row that is read from it.
-        self.db.all(&format!("PRAGMA incremental_vacuum({PAGES})"), (), |_| Ok(()))?;
-        self.sweep.space = if free > PAGES { Space::Vacuuming } else { Space::Vacuumed };
-        Ok(free > PAGES)
+        self.db.all(&format!("PRAGMA incremental_vacuum({step})"), (), |_| Ok(()))?;
+        self.sweep.space = if free > step { Space::Vacuuming } else { Space::Vacuumed };
+        Ok(free > step)
     }
 
     /// Runs after the commit, whose requests a failure here must not fail.

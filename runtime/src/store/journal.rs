@@ -10,13 +10,13 @@ use bytes::{Buf, BufMut};
 use moorline_core::id::{MessageId, SessionId};
 use moorline_core::name::Name;
 use moorline_core::position::Position;
+use moorline_core::quota::Spending;
 
 use super::marks::{Left, MarkId};
 use super::{Error, Result, Store, db};
 
-/// A fold begins when the journal holds this much, which bounds both memory and the next start.
-const FOLD_BYTES: usize = 16 * 1024 * 1024;
-/// Or when its oldest row is this many milliseconds old.
+/// A fold begins when the journal's oldest row is this many milliseconds old, or when it holds as
+/// much as the disk's reserve allows, which also bounds memory and the next start.
 const FOLD_AGE: u64 = 2000;
 /// The least that one commit folds: about a millisecond's work.
 const FOLD_STEP: usize = 128;
@@ -28,6 +28,8 @@ pub(super) enum Change<'a> {
     /// A session's highest `seq`.
     Seq(SessionId, u64),
     Mark(MarkId, Left),
+    /// What a user has published.
+    Spending(&'a str, Spending),
 }
 
 /// Something in memory that a fold must write. Sorted, these follow their tables' order.
@@ -36,6 +38,7 @@ enum Item {
     Log(Name),
     Session(SessionId),
     Mark(MarkId),
+    Spending(Name),
 }
 
 #[derive(Debug, Default)]
@@ -91,15 +94,17 @@ impl Store {
 
     /// Begins a fold if one is due, and takes a step of it.
     pub(super) fn advance_fold(&mut self) -> Result<()> {
-        let is_due =
-            |rows: &mut Rows| rows.bytes >= FOLD_BYTES || self.time.steady - rows.since >= FOLD_AGE;
+        let is_due = |rows: &mut Rows| {
+            rows.bytes as u64 >= self.room.backlog() || self.time.steady - rows.since >= FOLD_AGE
+        };
         if !self.journal.is_folding()
             && let Some(rows) = self.journal.open.take_if(is_due)
         {
             let logs = self.logs.all.iter().map(|(_, log)| Item::Log(log.name.clone()));
             let sessions = self.sessions.keys().copied().map(Item::Session);
             let marks = self.marks.keys().copied().map(Item::Mark);
-            let mut items: Vec<_> = logs.chain(sessions).chain(marks).collect();
+            let spenders = self.spenders.keys().cloned().map(Item::Spending);
+            let mut items: Vec<_> = logs.chain(sessions).chain(marks).chain(spenders).collect();
             items.sort_unstable();
             self.journal.fold = Some((rows, items.into_iter()));
         }
@@ -115,6 +120,7 @@ impl Store {
                 Item::Log(name) => self.fold_log(&name)?,
                 Item::Session(session) => self.fold_session(session)?,
                 Item::Mark(mark) => self.fold_mark(mark)?,
+                Item::Spending(user) => self.fold_spending(&user)?,
             }
         }
         if items.len() > 0 {
@@ -132,6 +138,7 @@ impl Store {
         self.logs.clear();
         self.sessions.clear();
         self.marks.clear();
+        self.spenders.clear();
         self.journal = Journal::default();
         let sql = "SELECT id, changes FROM journal ORDER BY id";
         for (id, row) in self.db.all(sql, (), |row| Ok((row.get(0)?, row.get::<_, Vec<u8>>(1)?)))? {
@@ -145,6 +152,9 @@ impl Store {
                     }
                     Change::Seq(session, seq) => self.restore_seq(session, seq)?,
                     Change::Mark(id, left) => _ = self.marks.insert(id, left),
+                    Change::Spending(user, spending) => {
+                        _ = self.spenders.insert(user.into(), spending)
+                    }
                 }
             }
         }
@@ -159,11 +169,14 @@ impl<'a> Change<'a> {
             out.put_i64_le(offset);
             out.put_i64_le(id);
         };
+        let put_name = |out: &mut Vec<u8>, name: &str| {
+            out.put_u8(name.len() as u8);
+            out.put_slice(name.as_bytes());
+        };
         match *self {
             Self::Run(channel, before, packed) => {
                 out.put_u8(1);
-                out.put_u8(channel.len() as u8);
-                out.put_slice(channel.as_bytes());
+                put_name(out, channel);
                 put_position(out, before);
                 out.put_u32_le(packed.len() as u32);
                 out.put_slice(packed);
@@ -180,6 +193,12 @@ impl<'a> Change<'a> {
                 put_position(out, left.position);
                 out.put_i64_le(left.expires);
             }
+            Self::Spending(user, spending) => {
+                out.put_u8(4);
+                put_name(out, user);
+                out.put_u64_le(spending.bytes);
+                out.put_u64_le(spending.until);
+            }
         }
     }
 
@@ -187,14 +206,17 @@ impl<'a> Change<'a> {
         fn array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
             bytes.split_off(..N)?.try_into().ok()
         }
+        fn name<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
+            let length = bytes.try_get_u8().ok()?;
+            str::from_utf8(bytes.split_off(..usize::from(length))?).ok()
+        }
         let position = |bytes: &mut &[u8]| {
             let offset = bytes.try_get_u64_le().ok()?;
             Some(Position { offset, id: MessageId::new(bytes.try_get_u64_le().ok()?) })
         };
         Some(match bytes.try_get_u8().ok()? {
             1 => {
-                let length = bytes.try_get_u8().ok()?;
-                let channel = str::from_utf8(bytes.split_off(..usize::from(length))?).ok()?;
+                let channel = name(bytes)?;
                 let (before, length) = (position(bytes)?, bytes.try_get_u32_le().ok()?);
                 Self::Run(channel, before, bytes.split_off(..length as usize)?)
             }
@@ -205,6 +227,10 @@ impl<'a> Change<'a> {
                     id,
                     Left { fingerprint, position, expires: bytes.try_get_i64_le().ok()? },
                 )
+            }
+            4 => {
+                let (user, spent) = (name(bytes)?, bytes.try_get_u64_le().ok()?);
+                Self::Spending(user, Spending { bytes: spent, until: bytes.try_get_u64_le().ok()? })
             }
             _ => return None,
         })

@@ -15,7 +15,9 @@ mod expiry;
 mod journal;
 mod log;
 mod marks;
+mod quotas;
 mod read;
+mod room;
 mod sessions;
 mod signals;
 mod tokens;
@@ -32,6 +34,7 @@ use moorline_core::time::{Instant, Now, WallTime, millis};
 use rusqlite::Connection;
 
 pub use db::FORMAT;
+pub use room::{Disk, Survey};
 pub use rusqlite;
 
 /// Numbers the shards of one store, from 0.
@@ -73,12 +76,15 @@ pub struct Store {
     logs: log::Logs,
     sessions: sessions::Publishers,
     marks: marks::Marks,
+    spenders: quotas::Spenders,
     journal: journal::Journal,
-    /// Whether the four above must be rebuilt, because a transaction failed.
+    /// Whether all those must be rebuilt, because a transaction failed.
     stale: bool,
     /// Whether a transaction has failed since the last one that wrote. Reads may work meanwhile.
     failing: bool,
 
+    holders: quotas::Holders,
+    room: room::Room,
     sweep: expiry::Sweep,
     /// The newest `iat` among the spent tokens that have been forgotten since the start.
     forgotten_tokens: i64,
@@ -120,6 +126,9 @@ impl Store {
             logs: log::Logs::new(seed),
             sessions: hash::map(seed),
             marks: hash::map(seed),
+            spenders: hash::map(seed),
+            holders: quotas::Holders::new(clock.read(now).steady),
+            room: room::Room::default(),
             journal: journal::Journal::default(),
             stale: true,
             failing: false,
@@ -148,15 +157,12 @@ impl Store {
             _ => None,
         };
         let askers: Vec<_> = requests.iter().map(|(shard, it)| (*shard, unwatched(it))).collect();
-        if let Err(error) = self.transact(now, requests) {
-            self.stale = true;
+        if let Err(error) = self.transact_with_room(now, requests) {
+            self.undo();
             if !std::mem::replace(&mut self.failing, true) {
                 tracing::error!(%error, "a commit failed; nothing in it was acknowledged");
             }
             self.sweep.rest(now.mono);
-            self.watchers.take_events();
-            // Some errors end the transaction by themselves, and then there is nothing to undo.
-            _ = self.db.run("ROLLBACK", ());
             for (shard, unwatched) in askers {
                 // A shard asks again for the watches that it wants, but never for this.
                 if let Some(channel) = unwatched {
@@ -184,6 +190,14 @@ impl Store {
         self.db.0
     }
 
+    /// Leaves nothing of a transaction that failed.
+    fn undo(&mut self) {
+        self.stale = true;
+        self.watchers.take_events();
+        // Some errors end the transaction by themselves, and then there is nothing to undo.
+        _ = self.db.run("ROLLBACK", ());
+    }
+
     fn transact(&mut self, now: Now, requests: Vec<(ShardId, Request)>) -> Result<()> {
         self.time = self.clock.read(now);
         let changes = self.db.0.total_changes();
@@ -207,7 +221,7 @@ impl Store {
         self.settle_logs()?;
         self.write_journal()?;
         // While writes fail, a fold would fail every read with it, so it is tried only now and then.
-        if !self.failing || is_sweep_due {
+        if (!self.failing || is_sweep_due) && self.room.allows_fold(now.mono) {
             self.advance_fold()?;
         }
         let has_written = self.db.0.total_changes() != changes;
@@ -231,7 +245,10 @@ impl Store {
         }
         Ok(match request {
             Request::Append(append) => self.append(&append)?,
-            Request::Read(read) => {
+            Request::Enrol(_, cursor, read) if !self.enrol(&read.channel, &cursor)? => {
+                Reply::TooManyCursors
+            }
+            Request::Read(read) | Request::Enrol(.., read) => {
                 if read.watch {
                     self.watchers.watch(shard, &read.channel);
                 }
@@ -252,14 +269,17 @@ impl Store {
             Request::Ack(_, channel, cursor, to) => self.ack(&channel, &cursor, to)?,
             Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
             Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
-            Request::Open { hold, proofs, grant } => self.open_session(hold, proofs, grant)?,
+            Request::Open { hold, holder, proofs, grant } => {
+                self.open_session(hold, holder, proofs, grant)?
+            }
             Request::Load(session) => self.load_session(session)?,
-            Request::Claim { from, generation, proofs, attempt, grant } => {
-                self.claim(from, generation, proofs, attempt, grant)?
+            Request::Claim { from, generation, holder, proofs, attempt, grant } => {
+                self.claim(from, generation, holder, proofs, attempt, grant)?
             }
             Request::Refresh(hold, grant) => self.refresh(hold.session, Some(grant))?,
             Request::Confirm(hold) => self.confirm(hold.session)?,
             Request::End(hold) => self.end_session(hold.session)?,
+            Request::Attend(holder, left) => self.attend(holder, &left)?,
             Request::Check(holds) => {
                 Reply::Checked(holds.into_iter().map(|h| self.check(h)).collect::<Result<_>>()?)
             }

@@ -66,10 +66,41 @@ CREATE TABLE sessions (
     last_seq INTEGER NOT NULL DEFAULT 0,
     refusals BLOB NOT NULL DEFAULT x'',
     revoked INTEGER NOT NULL DEFAULT 0,
+    holder INTEGER NOT NULL, -- the run of the shard that has its connection, or 0
+    since INTEGER NOT NULL, -- when it got or lost that connection
     expires INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX sessions_by_user ON sessions (user);
+CREATE INDEX sessions_by_user ON sessions (user, holder, since);
 CREATE INDEX sessions_by_expiry ON sessions (expires);
+
+-- The bytes that a user has published in the period that ends at `expires`.
+CREATE TABLE spending (
+    id TEXT PRIMARY KEY, -- the user
+    bytes INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX spending_by_expiry ON spending (expires);
+
+-- How many sessions and cursors a user has. `REPLACE` on those tables would be counted wrongly.
+CREATE TABLE holdings (
+    user TEXT PRIMARY KEY,
+    sessions INTEGER NOT NULL,
+    cursors INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER session_added AFTER INSERT ON sessions BEGIN
+    INSERT INTO holdings VALUES (new.user, 1, 0) ON CONFLICT DO UPDATE SET sessions = sessions + 1;
+END;
+CREATE TRIGGER session_removed AFTER DELETE ON sessions BEGIN
+    UPDATE holdings SET sessions = sessions - 1 WHERE user = old.user;
+    DELETE FROM holdings WHERE user = old.user AND sessions + cursors = 0;
+END;
+CREATE TRIGGER cursor_added AFTER INSERT ON cursors WHEN new.user != '' BEGIN
+    INSERT INTO holdings VALUES (new.user, 0, 1) ON CONFLICT DO UPDATE SET cursors = cursors + 1;
+END;
+CREATE TRIGGER cursor_removed AFTER DELETE ON cursors WHEN old.user != '' BEGIN
+    UPDATE holdings SET cursors = cursors - 1 WHERE user = old.user;
+    DELETE FROM holdings WHERE user = old.user AND sessions + cursors = 0;
+END;
 
 CREATE TABLE spent_tokens (
     id BLOB PRIMARY KEY,

@@ -7,6 +7,7 @@ use moorline_core::dedup::SeqWindow;
 use moorline_core::hash::Map;
 use moorline_core::id::{Generation, SessionId};
 use moorline_core::name::Name;
+use moorline_core::quota::Holder;
 use moorline_core::resume::Proofs;
 use moorline_core::rights::Rights;
 use moorline_core::store::{Claimed, Hold, Notice, Ousted, Reply, Session};
@@ -20,6 +21,7 @@ pub(super) type Publishers = Map<SessionId, Publisher>;
 
 #[derive(Debug)]
 pub(super) struct Publisher {
+    user: Name,
     generation: Generation,
     window: SeqWindow,
     /// Whether its previous resume token may still be good.
@@ -62,13 +64,13 @@ impl Store {
     }
 
     fn stored_publisher(&self, session: SessionId) -> Result<Result<Publisher, Ousted>> {
-        let sql = "SELECT revoked, generation, last_seq, refusals, previous_proof IS NOT NULL
+        let sql = "SELECT revoked, generation, last_seq, refusals, previous_proof IS NOT NULL, user
                    FROM sessions WHERE id = ? AND expires > ?";
         let publisher = self.live_session(sql, session, |row| {
             let generation = Generation(db::unsigned(row, 1)?);
             let window = SeqWindow::from_stored(db::unsigned(row, 2)?, row.get_ref(3)?.as_blob()?);
-            let is_unconfirmed = row.get(4)?;
-            Ok(window.map(|window| Publisher { generation, window, is_unconfirmed }))
+            let (is_unconfirmed, user) = (row.get(4)?, row.get(5)?);
+            Ok(window.map(|window| Publisher { user, generation, window, is_unconfirmed }))
         })?;
         publisher.transpose().ok_or(Error::Damaged("a session's refusals"))
     }
@@ -86,9 +88,10 @@ impl Store {
         Ok(found.unwrap_or(Err(Ousted::Unknown)))
     }
 
-    /// Lends out the window of a session that was just admitted.
-    pub(super) fn take_window(&mut self, session: SessionId) -> SeqWindow {
-        mem::take(&mut self.sessions.get_mut(&session).expect("it was admitted").window)
+    /// Lends out the window of a session that was just admitted, and gives its user.
+    pub(super) fn take_window(&mut self, session: SessionId) -> (SeqWindow, Name) {
+        let publisher = self.sessions.get_mut(&session).expect("it was admitted");
+        (mem::take(&mut publisher.window), publisher.user.clone())
     }
 
     pub(super) fn put_window(
@@ -126,6 +129,7 @@ impl Store {
     pub(super) fn open_session(
         &mut self,
         hold: Hold,
+        holder: Holder,
         proofs: Proofs,
         grant: Grant,
     ) -> Result<Reply> {
@@ -133,13 +137,15 @@ impl Store {
             return Ok(Reply::TokenRefused(error));
         }
         let Grant { user, rights, rights_for, .. } = grant;
-        let sql = "INSERT INTO sessions (id, user, generation, proof, rights, rights_end, expires)
-                   VALUES (?, ?, ?, ?, ?, ?, ?)";
-        let (generation, (end, expires)) = (hold.generation.0 as i64, self.lifetime(rights_for));
-        self.db.run(
-            sql,
-            (hold.session.0, user, generation, proofs.current, rights.as_stored(), end, expires),
-        )?;
+        self.make_way(&user)?;
+        let sql = "INSERT INTO sessions
+                   (id, user, generation, proof, rights, rights_end, expires, holder, since)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let (id, generation) = (hold.session.0, hold.generation.0 as i64);
+        let ((end, expires), holder, now) =
+            (self.lifetime(rights_for), self.hear(holder), self.steady());
+        let (proof, stored) = (proofs.current, rights.as_stored());
+        self.db.run(sql, (id, &user, generation, proof, stored, end, expires, holder, now))?;
         Ok(Reply::Claimed(Claimed { last_seq: 0, rights, rights_for }))
     }
 
@@ -174,6 +180,7 @@ impl Store {
         &mut self,
         from: Hold,
         generation: Generation,
+        holder: Holder,
         proofs: Proofs,
         attempt: Option<u64>,
         grant: Option<Grant>,
@@ -185,12 +192,13 @@ impl Store {
         let reply = self.refresh(from.session, grant)?;
         if let Reply::Claimed(_) = reply {
             let sql =
-                "UPDATE sessions SET generation = ?, proof = ?, previous_proof = ?, attempt = ?
-                       WHERE id = ?";
-            let (generation, attempt) =
-                (generation.0 as i64, attempt.map(|attempt| attempt as i64));
-            self.db
-                .run(sql, (generation, proofs.current, proofs.previous, attempt, from.session.0))?;
+                "UPDATE sessions SET generation = ?, proof = ?, previous_proof = ?, attempt = ?,
+                       holder = ?, since = ? WHERE id = ?";
+            let (generation, attempt) = (generation.0 as i64, attempt.map(|it| it as i64));
+            let (Proofs { current, previous }, holder) = (proofs, self.hear(holder));
+            let row =
+                (generation, current, previous, attempt, holder, self.steady(), from.session.0);
+            self.db.run(sql, row)?;
             self.watchers.tell_all(&Notice::Ousted(user, from.generation, Ousted::Fenced));
         }
         Ok(reply)

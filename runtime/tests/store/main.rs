@@ -9,6 +9,8 @@ mod rig;
 mod clocks;
 mod cursors;
 mod expiry;
+mod quotas;
 mod reads;
 mod recovery;
+mod room;
 mod sqlite;

@@ -8,6 +8,7 @@ use moorline::store::rusqlite::Connection;
 use moorline_core::config::Config;
 use moorline_core::dedup::Author;
 use moorline_core::id::{Generation, SessionId};
+use moorline_core::quota::Holder;
 use moorline_core::resume::Proofs;
 use moorline_core::time::{Instant, Now, WallTime};
 use moorline_core::token::{Claims, Grant, Key};
@@ -42,6 +43,8 @@ pub(crate) struct Rig {
     pub(crate) store: Store,
     pub(crate) now: Now,
     config: Arc<Config>,
+    /// The shard as which sessions are opened.
+    pub(crate) holder: Holder,
     sessions: u8,
 }
 
@@ -53,7 +56,7 @@ impl Rig {
 
     pub(crate) fn on(connection: Connection, config: Arc<Config>, now: Now) -> Self {
         let store = Store::on(connection, config.clone(), 1, 7, now).unwrap();
-        Self { store, now, config, sessions: 0 }
+        Self { store, now, config, holder: holder(1), sessions: 0 }
     }
 
     /// Loses all that was only in memory, and starts again after being `stopped`.
@@ -175,7 +178,7 @@ impl Rig {
     pub(crate) fn open(&mut self, grant: &Grant) -> Result<Hold, TokenError> {
         self.sessions += 1;
         let (hold, proofs) = (hold(self.sessions), Proofs { current: [1; 16], previous: None });
-        match self.ask(Request::Open { hold, proofs, grant: grant.clone() }) {
+        match self.ask(Request::Open { hold, holder: self.holder, proofs, grant: grant.clone() }) {
             Reply::Claimed(_) => Ok(hold),
             other => Err(inside!(other, Reply::TokenRefused)),
         }
@@ -198,6 +201,10 @@ impl Rig {
 /// The hold of the session that a rig opened as its `nth`.
 pub(crate) fn hold(nth: u8) -> Hold {
     Hold { session: SessionId([nth; 16]), generation: Generation(nth.into()) }
+}
+
+pub(crate) fn holder(number: u64) -> Holder {
+    Holder(number.try_into().unwrap())
 }
 
 pub(crate) fn cursor() -> Cursor {

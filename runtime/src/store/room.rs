@@ -1,0 +1,204 @@
+//! Room on the disk: whether a message may be stored, and going on when the disk is full.
+//!
+//! The store keeps a *reserve* on its disk that no other program can take. Messages are refused
+//! while they would need any of it. Everything else may use it: a transaction that finds the disk
+//! full is run again with the reserve given up, and what it left is set aside again at once.
+
+use std::fmt;
+
+use moorline_core::store::Request;
+use moorline_core::time::{Instant, Now};
+use rusqlite::ErrorCode;
+
+use super::{Error, Result, ShardId, Store};
+
+/// The disk that a store's files are on.
+pub trait Disk: fmt::Debug + Send {
+    /// How it is used now, if that can be told.
+    fn survey(&mut self) -> Option<Survey>;
+
+    /// Makes the reserve this large, if it can.
+    fn reserve(&mut self, bytes: u64);
+}
+
+/// How a [`Disk`] is used, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Survey {
+    /// Its size.
+    pub capacity: u64,
+    /// What anyone may still write to it.
+    pub free: u64,
+    /// What is set aside for the store.
+    pub reserved: u64,
+    /// The length of the database's main file.
+    pub database: u64,
+}
+
+/// The most that the write-ahead log, and the journal, hold before they are moved into the tables.
+const BACKLOG: u64 = 16 * 1024 * 1024;
+/// What a message takes apart from its body, with its share of a channel's row and of marks.
+const OVERHEAD: usize = 512;
+/// The most pages that SQLite lets a database have.
+const ALL_PAGES: u64 = u32::MAX as u64 - 1;
+/// The pause before a fold that found no room is tried again.
+const FOLD_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Room {
+    disk: Option<Box<dyn Disk>>,
+    /// The size that the reserve should have.
+    wanted: u64,
+    /// The bytes of messages that the transaction in hand may still store, if they are limited.
+    allowance: Option<u64>,
+    /// The pages after which the log is checkpointed and that the database may have, as last set.
+    limits: Option<(u64, u64)>,
+    /// Whether the log has said that the disk is full.
+    is_announced: bool,
+    no_fold_before: Instant,
+}
+
+impl Room {
+    /// Says whether a message with a body of this length fits, and if so counts it.
+    pub(super) fn take(&mut self, body: usize) -> bool {
+        let Some(left) = self.allowance else { return true };
+        let after = left.checked_sub((body + OVERHEAD) as u64);
+        self.allowance = after.or(self.allowance);
+        after.is_some()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.allowance == Some(0)
+    }
+
+    /// How much may wait in the log, and in the journal. The reserve must be able to take in both.
+    pub(super) fn backlog(&self) -> u64 {
+        if self.wanted == 0 { BACKLOG } else { BACKLOG.min(self.wanted / 4) }
+    }
+
+    pub(super) fn allows_fold(&self, now: Instant) -> bool {
+        self.no_fold_before <= now
+    }
+
+    fn survey(&mut self) -> Option<Survey> {
+        self.disk.as_mut()?.survey()
+    }
+}
+
+impl Store {
+    /// From now on the store keeps a reserve on `disk`, and refuses messages when that is full.
+    pub fn set_disk(&mut self, disk: Box<dyn Disk>) {
+        self.room.disk = Some(disk);
+        self.top_up();
+    }
+
+    /// [`transact`](Self::transact), tried again with more room if it finds the disk full.
+    pub(super) fn transact_with_room(
+        &mut self,
+        now: Now,
+        requests: Vec<(ShardId, Request)>,
+    ) -> Result<()> {
+        let Some(survey) = self.room.survey() else {
+            self.room.allowance = None;
+            return self.transact(now, requests);
+        };
+        self.ration(survey, false)?;
+        let mut result = self.transact(now, requests.clone());
+        for pauses_fold in [false, true] {
+            let Some(survey) = self.survey_if_short(&result) else { break };
+            self.undo();
+            self.set_reserve(0);
+            // The log then starts again in the space that it already has.
+            _ = self.db.number("PRAGMA wal_checkpoint(PASSIVE)");
+            if pauses_fold {
+                self.room.no_fold_before = now.mono + FOLD_PAUSE;
+            }
+            self.ration(survey, true)?;
+            result = self.transact(now, requests.clone());
+        }
+        // A fold that has to start again would never end, so it keeps the room that it was given.
+        let is_folding = result.is_ok() && self.journal.is_folding();
+        if !is_folding && (survey.reserved != self.room.wanted || self.room.is_full()) {
+            self.top_up();
+        }
+        result
+    }
+
+    /// A write that is put off finds the disk full only when it is synced, as an I/O error.
+    fn survey_if_short(&mut self, result: &Result<()>) -> Option<Survey> {
+        let Err(Error::Sqlite(error)) = result else { return None };
+        let survey = self.room.survey()?;
+        match error.sqlite_error_code()? {
+            ErrorCode::DiskFull => Some(survey),
+            ErrorCode::SystemIoFailure if survey.free < self.room.backlog() => Some(survey),
+            _ => None,
+        }
+    }
+
+    /// Decides how much the next transaction may write.
+    fn ration(&mut self, survey: Survey, has_failed: bool) -> Result<()> {
+        self.room.wanted = self.wanted_reserve(survey);
+        let (space, backlog) = (survey.free + survey.reserved, self.room.backlog());
+        // Beside the reserve, the log must be able to grow to its full length and be checkpointed.
+        let spare = space.checked_sub(self.room.wanted + 2 * backlog).filter(|_| !has_failed);
+        // A message is written to the log and then to the database. One large one fits until none
+        // does, so that publishers all learn at the same time that the disk is full.
+        self.room.allowance = Some(spare.map_or(0, |spare| (spare + backlog) / 2));
+        self.announce_room(spare.map(|spare| spare >= backlog));
+
+        let page = super::db::PAGE;
+        let limits = match spare {
+            Some(_) => (backlog / page, ALL_PAGES),
+            // A log that could not be checkpointed would stop all writes, expiry's too. So the
+            // database may grow only as far as there is space, with some left for the log.
+            None => (backlog / page / 8, (survey.database + space.saturating_sub(backlog)) / page),
+        };
+        if self.room.limits.replace(limits) != Some(limits) || has_failed {
+            self.db.0.execute_batch(&format!(
+                "PRAGMA wal_autocheckpoint = {};
+                 PRAGMA max_page_count = {};
+                 PRAGMA journal_size_limit = {};",
+                limits.0.max(1),
+                limits.1.max(1),
+                2 * backlog,
+            ))?;
+        }
+        Ok(())
+    }
+
+    /// Room counts as found only once there is plenty, so a disk at the edge does not fill the log.
+    fn announce_room(&mut self, is_plenty: Option<bool>) {
+        match (is_plenty, self.room.is_announced) {
+            (None, false) => {
+                tracing::warn!("the disk is full: publishes get 507 until it has room")
+            }
+            (Some(true), true) => tracing::info!("the disk has room again"),
+            _ => return,
+        }
+        self.room.is_announced ^= true;
+    }
+
+    fn wanted_reserve(&self, survey: Survey) -> u64 {
+        (self.config.limits.disk_reserve as u64).min(survey.capacity / 4)
+    }
+
+    /// Makes the reserve whole, as far as the disk allows.
+    fn top_up(&mut self) {
+        let Some(survey) = self.room.survey() else { return };
+        let size = self.wanted_reserve(survey).min(survey.reserved + survey.free);
+        if size != survey.reserved {
+            self.set_reserve(size);
+        }
+    }
+
+    fn set_reserve(&mut self, bytes: u64) {
+        self.room.disk.iter_mut().for_each(|disk| disk.reserve(bytes));
+    }
+
+    /// Whether the database is as large as `limits.storage_size` lets it be.
+    pub(super) fn is_over_budget(&self) -> Result<bool> {
+        let Some(budget) = self.config.limits.storage_size else { return Ok(false) };
+        let pages =
+            self.db.number("PRAGMA page_count")? - self.db.number("PRAGMA freelist_count")?;
+        Ok(pages as u64 * super::db::PAGE >= budget as u64)
+    }
+}

@@ -1,0 +1,103 @@
+//! A store on a small disk, which is real files and a count of their bytes.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use moorline::store::rusqlite::Connection;
+use moorline::store::{Disk, Survey};
+use moorline_core::refusal::Refusal;
+use tempfile::TempDir;
+
+use crate::rig::*;
+
+const MIB: u64 = 1024 * 1024;
+const CAPACITY: u64 = 16 * MIB;
+const FULL: Outcome = Outcome::Refused(Refusal::StorageFull);
+
+#[derive(Clone, Debug)]
+struct SmallDisk {
+    dir: PathBuf,
+    /// The reserve, and what another program has taken.
+    taken: Arc<Mutex<(u64, u64)>>,
+}
+
+impl Disk for SmallDisk {
+    fn survey(&mut self) -> Option<Survey> {
+        let length = |name| fs::metadata(self.dir.join(name)).unwrap().len();
+        let (database, (reserved, other)) = (length("db"), *self.taken.lock().unwrap());
+        let free = CAPACITY.checked_sub(database + length("db-wal") + reserved + other);
+        Some(Survey { capacity: CAPACITY, free: free.expect("it overflowed"), reserved, database })
+    }
+
+    fn reserve(&mut self, bytes: u64) {
+        self.taken.lock().unwrap().0 = bytes;
+    }
+}
+
+fn start() -> (Rig, SmallDisk, TempDir) {
+    let dir = TempDir::new().unwrap();
+    let connection = Connection::open(dir.path().join("db")).unwrap();
+    let mut rig = Rig::on(connection, Default::default(), START);
+    let disk = SmallDisk { dir: dir.path().into(), taken: Arc::default() };
+    rig.store.set_disk(Box::new(disk.clone()));
+    (rig, disk, dir)
+}
+
+#[test]
+fn messages_of_any_shape_stop_short_of_the_reserve_and_go_on_after_expiry() {
+    // The bytes of a message and the messages in a commit. Each has a channel and a key of its own.
+    for (size, count) in [(1_000_000, 12), (3000, 300), (1, 3000)] {
+        let ((mut rig, mut disk, _dir), data) = (start(), "x".repeat(size));
+        let mut stored = 0;
+        for round in 0.. {
+            let names: Vec<_> = (0..count).map(|n| format!("{n}.{round}")).collect();
+            let batch: Vec<_> = names.iter().map(|name| (&**name, &*data, Some(&**name))).collect();
+            let outcomes = rig.append(None, &batch);
+            rig.settle();
+            stored += outcomes.iter().filter(|&&outcome| outcome != FULL).count();
+            if outcomes[0] == FULL {
+                break;
+            }
+        }
+        let survey = disk.survey().unwrap();
+        assert!(survey.reserved == CAPACITY / 4 && survey.database > CAPACITY / 3, "{survey:?}");
+        assert_eq!(rig.kept("0.0"), [&*data], "one of {stored}");
+
+        rig.pass(2 * DAY);
+        (0..200).for_each(|_| rig.pass(SECOND));
+        rig.publish("c", &data);
+    }
+}
+
+#[test]
+fn space_that_another_program_takes_and_gives_back_stops_and_starts_publishes() {
+    let (mut rig, mut disk, _dir) = start();
+    let first = rig.publish_keyed("c", "key");
+    disk.taken.lock().unwrap().1 = disk.clone().survey().unwrap().free - MIB;
+    assert_eq!(rig.publish_keyed("c", "other"), FULL);
+    assert_eq!(rig.publish_keyed("c", "key"), Outcome::Duplicate(inside!(first, Outcome::Stored)));
+    rig.session("ann");
+
+    disk.taken.lock().unwrap().1 = 0;
+    inside!(rig.publish_keyed("c", "other"), Outcome::Stored);
+    assert_eq!(disk.survey().unwrap().reserved, CAPACITY / 4);
+}
+
+#[test]
+fn a_commit_that_finds_the_disk_full_is_made_again_without_its_messages() {
+    let (mut rig, mut disk, _dir) = start();
+    let (hold, first) = (rig.session("ann"), rig.publish("c", "first"));
+    rig.allow_growth(false);
+    let events = rig.execute(vec![
+        Request::Ack(hold, "c".into(), cursor(), first),
+        rig.batch(Some((hold, 1)), &[("c", &"x".repeat(100_000), None)]),
+    ]);
+    let [Event::Reply(Reply::Cursor(at)), Event::Reply(Reply::Appended(_, outcomes))] = &events[..]
+    else {
+        panic!("{events:?}");
+    };
+    assert_eq!((*at, &outcomes[..]), (first, &[FULL][..]));
+    assert_eq!(disk.survey().unwrap().reserved, CAPACITY / 4);
+    assert_eq!(rig.publish("c", "next").offset, 2);
+}
