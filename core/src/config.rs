@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 
+use crate::heartbeat::Probing;
 use crate::rules::{Policy, Rules};
 
 const KIB: usize = 1024;
@@ -209,6 +210,16 @@ table! {
         heartbeat: Duration as "span" = Duration::from_secs(30),
         /// For a sign of life, or for waiting output to move, before it closes with 4408.
         silence: Duration as "span" = Duration::from_secs(90),
+        /// How it probes clients that have promised prompt answers.
+        probing: Probing as "probing" = Probing::Adaptive,
+        /// For any message from a connection whose socket shows life. `silence` holds if longer.
+        zombie: Duration as "span" = Duration::from_secs(15 * MINUTE),
+        /// On a silent socket, before TCP sends a keepalive probe.
+        keepalive: Duration as "tcp_span" = Duration::from_secs(2 * MINUTE),
+        /// Between those probes.
+        keepalive_interval: Duration as "tcp_span" = Duration::from_secs(30),
+        /// How many of them go unanswered before TCP gives up.
+        keepalive_probes: u32 as "tcp_count" = 3,
         /// For a peer to take the close frame and hang up.
         close: Duration as "span" = Duration::from_secs(5),
         /// For an `ack` before it sends a message again.
@@ -303,6 +314,25 @@ fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error
         }
         span => Ok(span),
     }
+}
+
+/// A [`span`] that Linux takes for TCP keepalive.
+fn tcp_span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    Some(span(deserializer)?)
+        .filter(|span| span.subsec_nanos() == 0 && span.as_secs() <= 9 * HOUR)
+        .ok_or_else(|| de::Error::custom("TCP takes whole seconds, up to 9h"))
+}
+
+/// A [`count`] that Linux takes for TCP keepalive.
+fn tcp_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match count(deserializer)? {
+        probes @ ..=127 => Ok(probes as u32),
+        _ => Err(de::Error::custom("TCP takes at most 127 probes")),
+    }
+}
+
+fn probing<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Probing, D::Error> {
+    String::deserialize(deserializer).unwrap_or_default().parse().map_err(de::Error::custom)
 }
 
 pub(crate) fn some_count<'de, D: Deserializer<'de>>(

@@ -1,10 +1,12 @@
-//! The operating system's clock and randomness.
+//! The operating system's clock, randomness and TCP options.
 
 use std::time::SystemTime;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use moorline_core::config::Timeouts;
 use moorline_core::time::{WallTime, millis};
+use socket2::TcpKeepalive;
 
 pub(crate) fn wall_clock() -> WallTime {
     WallTime(millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()))
@@ -19,4 +21,12 @@ pub(crate) fn random<const N: usize>() -> [u8; N] {
 /// `N` random bytes as text that needs no quoting in a URL, a header or a shell.
 pub(crate) fn random_text<const N: usize>() -> String {
     URL_SAFE_NO_PAD.encode(random::<N>())
+}
+
+/// The kernel's own probes, which find a dead peer even while this process is stopped.
+pub(crate) fn keepalive(timeouts: &Timeouts) -> TcpKeepalive {
+    TcpKeepalive::new()
+        .with_time(timeouts.keepalive)
+        .with_interval(timeouts.keepalive_interval)
+        .with_retries(timeouts.keepalive_probes)
 }

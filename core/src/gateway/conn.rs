@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::channels::ChannelKey;
 use super::input::Parked;
 use super::output::Output;
+use super::pulse::Pulse;
 use super::subscribe::SubKey;
 use crate::name::Name;
 use crate::rights::Rights;
@@ -54,6 +55,7 @@ pub(super) struct Conn {
     /// When its timer fires.
     pub armed: Instant,
     pub output: Output,
+    pub pulse: Pulse,
     /// The bytes of its input that are on the budget's books.
     pub held: u32,
     /// Whether it has ever finished a message that was not small.
@@ -97,8 +99,7 @@ pub(super) struct Session {
     pub user: Name,
     pub rights: Rights,
     pub rights_end: Instant,
-    /// When we last sent a heartbeat.
-    pub probed: Instant,
+
     /// Sorted.
     pub subs: SmallVec<[(ChannelKey, SubKey); 2]>,
     /// The weight of its publishes that have no answer yet.
@@ -163,6 +164,7 @@ impl Conns {
             heard: now,
             armed: now,
             output: Output::default(),
+            pulse: Pulse::default(),
             held: 0,
             has_sent_large: false,
         });

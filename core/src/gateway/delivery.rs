@@ -61,6 +61,7 @@ impl Gateway {
         self.write_shared(id, frames);
         if first_unacknowledged {
             self.restart_redelivery(key);
+            self.expect_answer(id);
         }
         if at_head { Progress::Resting } else { Progress::Ready }
     }

@@ -59,6 +59,7 @@ impl Gateway {
                 Some(parked) => parked.bytes.extend_from_slice(frames),
                 None => self.read_frames(id, frames),
             }
+            self.note_input(id);
         }
         self.count_input(id);
     }
@@ -99,6 +100,7 @@ impl Gateway {
             // Silence does not count while we were the ones not reading.
             self.conns[id].heard = self.now.mono;
             self.read_frames(id, &mut parked.bytes);
+            self.note_input(id);
             self.count_input(id);
             if self.read_size(id) > 0 {
                 self.actions.push_back(Action::Read(id));
@@ -164,6 +166,7 @@ impl Gateway {
                 if self.must_wait(id, &message) {
                     return false;
                 }
+                self.note_message(id, message.command.as_ref().ok());
                 self.dispatch(id, message);
                 if text.len() > SMALL {
                     self.conns[id].has_sent_large = true;
@@ -177,6 +180,7 @@ impl Gateway {
     fn on_first_message(&mut self, id: ConnId, message: Inbound<'_>) -> bool {
         let cause = match message.command {
             Ok(Command::Hello(hello)) => {
+                self.start_pulse(id, &hello);
                 let entry = self.admit(id);
                 if entry == Entry::Now {
                     self.on_hello(id, &hello);
@@ -196,7 +200,7 @@ impl Gateway {
         let most = if is_crowded { MAX_REQUESTS_IN_A_CROWD } else { MAX_REQUESTS };
         let session = self.conns.open(id);
         match message.command {
-            Ok(Command::Heartbeat(_) | Command::HeartbeatAck) => false,
+            Ok(Command::Heartbeat(_) | Command::HeartbeatAck(_)) => false,
             _ if session.busy == Busy::Changing => true,
             Ok(Command::Publish { .. }) => !self.has_room_to_publish(id),
             Ok(Command::Bye) => session.requests > 0 || session.unanswered > 0,
@@ -226,7 +230,7 @@ impl Gateway {
                 Command::Heartbeat(seq) => {
                     self.send_text(id, |out| outbound::heartbeat_ack(out, seq))
                 }
-                Command::HeartbeatAck => {}
+                Command::HeartbeatAck(_) => {}
                 Command::Refresh(token) => self.on_refresh(id, token.as_deref())?,
                 Command::Bye => self.on_bye(id),
                 Command::Hello(_) => return Err((400, "the session is already open".into())),

@@ -1,15 +1,14 @@
-//! A connection's deadlines, and the heartbeats that tell a quiet link from a dead one.
+//! A connection's deadlines, and what follows when one passes.
 //!
-//! A connection has one timer, at its earliest deadline. Traffic only moves deadlines later, so it
-//! does not touch the timer: one that fires early is simply set again.
-
-use std::time::Duration;
+//! A connection has one timer, at its earliest deadline. Traffic mostly moves deadlines later, and
+//! then does not touch the timer: one that fires early is simply set again.
 
 use super::conn::{Active, ConnId, Phase, State};
 use super::{Cause, Gateway, Timer};
 use crate::code;
+use crate::heartbeat::Verdict;
 use crate::time::Instant;
-use crate::wire::outbound::Outbound;
+
 use crate::ws::upgrade::Answer;
 
 /// Something that a connection must do in time, or that we must do for it.
@@ -25,6 +24,10 @@ pub enum Deadline {
     Silence,
     /// Its session's rights end.
     Rights,
+    /// We probe it, or it must have answered our probes.
+    Probe,
+    /// Its application must have sent something, or it is a step nearer to being closed.
+    Zombie,
     /// We send it a heartbeat.
     Heartbeat,
     /// It must have taken our close and hung up.
@@ -64,21 +67,29 @@ impl Gateway {
                 self.store_away(id, Some("hello"));
             }
             (Deadline::Hello, _) => self.close(id, cause, code::TIMED_OUT, "no `hello` in time"),
-            (Deadline::Silence, _) if self.conns[id].output.len() == 0 => {
-                self.close(id, cause, code::TIMED_OUT, "no sign of life");
+            (Deadline::Silence | Deadline::Stall, _) => self.time_out(id, cause, "no sign of life"),
+            (Deadline::Probe, _) => {
+                if self.probe(id) == Verdict::Dead {
+                    self.time_out(id, cause, "no answer to three heartbeats");
+                }
             }
-            // A close frame could only queue behind output that is not moving.
-            (Deadline::Silence | Deadline::Stall, _) => {
-                self.destroy(id, cause, Some(code::TIMED_OUT))
+            (Deadline::Zombie, _) => {
+                if self.suspect(id) == Verdict::Dead {
+                    self.time_out(id, cause, "no message, not even a `heartbeat_ack`");
+                }
             }
             (Deadline::Rights, _) => {
                 self.close(id, cause, code::UNAUTHORIZED, "the session's rights have ended");
             }
-            (Deadline::Heartbeat, _) => {
-                self.conns.open(id).probed = self.now.mono;
-                self.counters.heartbeats += 1;
-                self.send(id, &Outbound::Heartbeat { seq: self.counters.heartbeats });
-            }
+            (Deadline::Heartbeat, _) => self.send_heartbeat(id),
+        }
+    }
+
+    fn time_out(&mut self, id: ConnId, cause: Cause, msg: &str) {
+        match self.conns[id].output.len() {
+            0 => self.close(id, cause, code::TIMED_OUT, msg),
+            // A close frame could only queue behind output that is not moving.
+            _ => self.destroy(id, cause, Some(code::TIMED_OUT)),
         }
     }
 
@@ -93,24 +104,13 @@ impl Gateway {
             State::Active(_) => return (conn.since + timeouts.hello, Deadline::Hello),
         };
         let reading = !conn.is_parked();
-        let quiet = match reading {
-            true => spread(timeouts.heartbeat, id),
-            // The client's own heartbeats go unanswered, so ours come often enough to stand in.
-            false => timeouts.heartbeat / 12,
-        };
-        let heartbeat = conn.heard.max(session.probed) + quiet;
         let deadlines = [
-            Some((heartbeat.floor(timeouts.heartbeat / 300), Deadline::Heartbeat)),
+            Some((self.heartbeat_at(id), Deadline::Heartbeat)),
+            reading.then(|| self.probe_at(id)),
             Some((session.rights_end, Deadline::Rights)),
             reading.then(|| (conn.heard + timeouts.silence, Deadline::Silence)),
             conn.output.stalled_since().map(|since| (since + timeouts.silence, Deadline::Stall)),
         ];
         deadlines.into_iter().flatten().min().expect("two are always there")
     }
-}
-
-/// From 7/8 of `period` up to nearly all of it, by connection. Those that opened together are not
-/// probed together, and a client's own heartbeat (at 25 s of 30) still comes first.
-fn spread(period: Duration, id: ConnId) -> Duration {
-    period / 512 * (448 + id.serial() % 60)
 }

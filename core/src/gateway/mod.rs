@@ -26,6 +26,7 @@ mod liveness;
 mod output;
 mod pages;
 mod publish;
+mod pulse;
 mod session;
 mod signal;
 mod sorted;

@@ -205,6 +205,7 @@ impl Gateway {
     pub fn handle_written(&mut self, now: Now, id: ConnId, count: usize) {
         self.now = now;
         let conn = &mut self.conns[id];
+        conn.pulse.wrote(now.mono, count, self.config.timeouts.silence);
         let output = &mut conn.output;
         let queue = output.queue.as_mut().expect("it was just offered for writing");
         queue.advance(count, &self.backlog.ledger);

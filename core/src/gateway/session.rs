@@ -135,7 +135,7 @@ impl Gateway {
             user,
             rights: claimed.rights,
             rights_end: self.now.mono + claimed.rights_for,
-            probed: self.now.mono,
+
             subs: SmallVec::new(),
             unanswered: 0,
             requests: 0,

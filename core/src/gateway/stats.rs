@@ -30,6 +30,12 @@ pub struct Counters {
     pub gaps: u64,
     /// Heartbeats sent.
     pub heartbeats: u64,
+    /// Connections closed because their probes went unanswered.
+    pub dead_links: u64,
+    /// Connections marked as zombies: their sockets live, and their applications say nothing.
+    pub zombies_marked: u64,
+    /// Connections closed as zombies.
+    pub zombies_closed: u64,
     /// Reads of the store for subscribers behind the cache.
     pub fetches: u64,
     /// Requests that the store failed.
@@ -59,6 +65,8 @@ pub struct Inventory {
     pub connections: usize,
     /// Those of them that are opening or closing.
     pub guests: usize,
+    /// Connections that are marked as zombies.
+    pub zombies: usize,
     /// Users with an open connection.
     pub users: usize,
     /// Subscriptions.
@@ -96,6 +104,7 @@ impl Gateway {
         Inventory {
             connections: self.conns.iter().len(),
             guests: self.admission.guests(),
+            zombies: self.conns.iter().filter(|conn| conn.pulse.is_zombie()).count(),
             users: self.users.len(),
             subscriptions: self.subs.len(),
             channels: self.channels.len(),

@@ -41,6 +41,8 @@ fields! {
     Token = "token",
     Resume = "resume",
     Attempt = "attempt",
+    Prompt = "prompt",
+    Probes = "probes",
     After = "after",
     Cursor = "cursor",
     Last = "last",
@@ -98,6 +100,11 @@ impl<'a> Fields<'a> {
         self.read(field, "a whole number, not below 0", |raw| {
             raw.parse().ok().or_else(|| raw.parse().ok().and_then(json::whole))
         })
+    }
+
+    /// False unless it is given as true.
+    pub(crate) fn flag(&self, field: Field) -> Result<bool, String> {
+        Ok(self.read(field, "true or false", |raw| raw.parse().ok())?.unwrap_or(false))
     }
 
     /// Turns the absence of `field` into an error.

@@ -38,7 +38,8 @@ pub(crate) enum Command<'a> {
     },
     /// With the JSON text of its `seq`.
     Heartbeat(&'a str),
-    HeartbeatAck,
+    /// With its `seq`, or 0 if that is none that we could have sent.
+    HeartbeatAck(u64),
 }
 
 #[derive(Debug)]
@@ -46,6 +47,10 @@ pub(crate) struct Hello<'a> {
     pub token: Option<Cow<'a, str>>,
     pub resume: Option<Cow<'a, str>>,
     pub attempt: Option<u64>,
+    /// The client promises to answer heartbeats as they arrive.
+    pub prompt: bool,
+    /// The client probes the link, and gives it up within seconds if it hears nothing.
+    pub probes: bool,
 }
 
 #[derive(Debug)]
@@ -109,7 +114,7 @@ fn command<'a>(op: Option<&str>, fields: &Fields<'a>) -> Result<Command<'a>, Str
                 fields.read(Field::Seq, "a number", number)?,
             )?)
         }
-        "heartbeat_ack" => Command::HeartbeatAck,
+        "heartbeat_ack" => Command::HeartbeatAck(required(Field::Seq).unwrap_or(0)),
         "subscribe" => Command::Subscribe(subscribe(fields)?),
         "unsubscribe" => Command::Unsubscribe,
         "history" => match fields.count(Field::Limit)? {
@@ -120,6 +125,8 @@ fn command<'a>(op: Option<&str>, fields: &Fields<'a>) -> Result<Command<'a>, Str
             token: credential(Field::Token),
             resume: credential(Field::Resume),
             attempt: fields.count(Field::Attempt)?,
+            prompt: fields.flag(Field::Prompt)?,
+            probes: fields.flag(Field::Probes)?,
         }),
         "refresh" => Command::Refresh(credential(Field::Token)),
         "bye" => Command::Bye,
@@ -132,8 +139,8 @@ fn subscribe<'a>(fields: &Fields<'a>) -> Result<Subscribe<'a>, String> {
     if let Some(cursor) = &cursor {
         name::check(cursor).map_err(|cause| format!("the cursor's name {cause}"))?;
     }
-    let redeliver = fields.read(Field::Redeliver, "true or false", |raw| raw.parse().ok())?;
-    if redeliver == Some(true) && cursor.is_none() {
+    let redeliver = fields.flag(Field::Redeliver)?;
+    if redeliver && cursor.is_none() {
         return Err("`redeliver` needs a `cursor`".into());
     }
     let position = r#"a position such as {"offset":41,"id":"…"}"#;
@@ -141,6 +148,6 @@ fn subscribe<'a>(fields: &Fields<'a>) -> Result<Subscribe<'a>, String> {
         after: fields.read(Field::After, position, |raw| json::object(raw.as_bytes()).ok())?,
         cursor,
         last: fields.count(Field::Last)?,
-        redeliver: redeliver.unwrap_or(false),
+        redeliver,
     })
 }

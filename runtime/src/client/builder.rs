@@ -11,6 +11,7 @@ use super::clock::Clock;
 use super::driver::Driver;
 use super::shared::Shared;
 use super::{Client, Config, Endpoint, Error};
+use crate::os;
 
 /// What a token source fails with. It is asked again later, unless the error is a
 /// [`TokenError::Fatal`](super::TokenError::Fatal).
@@ -132,5 +133,6 @@ impl<T> fmt::Debug for Builder<T> {
 async fn tcp(endpoint: Arc<Endpoint>) -> io::Result<TcpStream> {
     let stream = TcpStream::connect((endpoint.host(), endpoint.port())).await?;
     stream.set_nodelay(true)?;
+    socket2::SockRef::from(&stream).set_tcp_keepalive(&os::keepalive(&Default::default()))?;
     Ok(stream)
 }

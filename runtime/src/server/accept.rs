@@ -5,10 +5,11 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use futures_util::Stream;
+use moorline_core::config::Timeouts;
 use socket2::{Domain, Socket, Type};
 use tokio::sync::mpsc;
 
-use crate::Error;
+use crate::{Error, os};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
@@ -35,8 +36,13 @@ pub(super) struct Door {
 }
 
 impl Port {
-    pub(super) fn bind(addr: SocketAddr, shards: usize) -> Result<(Self, Vec<Door>), Error> {
-        let (listener, addr) = listen(addr).map_err(Error::io(format!("listen on {addr}")))?;
+    pub(super) fn bind(
+        addr: SocketAddr,
+        shards: usize,
+        timeouts: &Timeouts,
+    ) -> Result<(Self, Vec<Door>), Error> {
+        let (listener, addr) =
+            listen(addr, timeouts).map_err(Error::io(format!("listen on {addr}")))?;
         let door = |_| {
             let (sender, streams) = mpsc::channel(WAITING);
             (sender, Door { streams, addr })
@@ -79,11 +85,12 @@ impl Port {
 }
 
 /// Accepted sockets inherit the listener's options, which saves system calls on each.
-fn listen(addr: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+fn listen(addr: SocketAddr, timeouts: &Timeouts) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = Socket::new(Domain::for_address(addr), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&os::keepalive(timeouts))?;
     #[cfg(target_os = "linux")]
     socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
     socket.bind(&addr.into())?;

@@ -23,6 +23,9 @@ const COUNTERS: &[Metric<u64>] = &[
     ("signals", "Signals sent to subscribers", |s| s.counters.signals),
     ("gaps", "Gaps sent to subscribers", |s| s.counters.gaps),
     ("heartbeats", "Heartbeats sent", |s| s.counters.heartbeats),
+    ("dead_links", "Connections closed for unanswered probes", |s| s.counters.dead_links),
+    ("zombies_marked", "Connections marked as zombies", |s| s.counters.zombies_marked),
+    ("zombies_closed", "Connections closed as zombies", |s| s.counters.zombies_closed),
     ("catch_up_reads", "Reads of the store for subscribers", |s| s.counters.fetches),
     ("store_failures", "Requests that the store failed", |s| s.counters.store_failures),
     ("connections_shed", "Connections closed or turned away for load", |s| s.counters.shed),
@@ -32,6 +35,7 @@ const COUNTERS: &[Metric<u64>] = &[
 const GAUGES: &[Metric<usize>] = &[
     ("connections", "Connections on the client port", |s| s.inventory.connections),
     ("handshakes", "Connections that are opening or closing", |s| s.inventory.guests),
+    ("zombies", "Connections that are marked as zombies", |s| s.inventory.zombies),
     ("subscriptions", "Subscriptions", |s| s.inventory.subscriptions),
     ("input_bytes", "Input received and not yet served", |s| s.inventory.input_bytes),
     ("output_bytes", "Output waiting to be written", |s| s.inventory.output_bytes),

@@ -55,8 +55,8 @@ impl Server {
         let store = store_thread::open(&dir.database(), config.clone(), threads)?;
         let key = dir.secret_or_new(settings.secret)?;
         let api_key = dir.api_key_or_new(settings.api_key)?;
-        let (clients, client_doors) = Port::bind(settings.listen, threads)?;
-        let (api, api_doors) = Port::bind(settings.api_listen, threads)?;
+        let (clients, client_doors) = Port::bind(settings.listen, threads, &config.timeouts)?;
+        let (api, api_doors) = Port::bind(settings.api_listen, threads, &config.timeouts)?;
 
         let new_shard = |_| Shard::new(config.clone(), key.clone(), os::random());
         let (shards, handles): (Vec<_>, Vec<_>) = (0..threads).map(new_shard).unzip();

@@ -16,6 +16,7 @@ mod fairness;
 mod leftovers;
 mod lifecycle;
 mod liveness;
+mod probes;
 mod redelivery;
 mod repeats;
 mod resuming;

@@ -1,0 +1,1 @@
+//! Probes of clients that promise prompt answers, and zombies.
