@@ -48,8 +48,9 @@ impl<'de> Deserialize<'de> for MessageId {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<MessageId, E> {
-                let invalid = |_| E::invalid_value(de::Unexpected::Str(text), &self);
-                text.parse().map(MessageId).map_err(invalid)
+                let is_canonical = text.len() <= 19 && !text.starts_with(['0', '+']);
+                let id = text.parse().ok().filter(|_| is_canonical).map(MessageId);
+                id.ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
             }
         }
 

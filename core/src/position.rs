@@ -12,6 +12,7 @@ use crate::wire::json;
 pub struct Position {
     /// The message's offset; 0 is before the first message.
     #[serde(deserialize_with = "offset")]
+    #[schema(value_type = crate::api::schema::Offset)]
     pub offset: u64,
     /// The message's id, which tells this log from one that was wiped or rolled back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,7 +63,7 @@ pub struct Gap {
     pub position: Position,
 }
 
-/// Why a [`Gap`] was sent.
+/// Why there is a gap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GapReason {

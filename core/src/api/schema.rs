@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
-use utoipa::openapi::{KnownFormat, RefOr, SchemaFormat};
+use utoipa::openapi::{RefOr, SchemaFormat};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::id::MessageId;
@@ -93,12 +93,11 @@ schemas! {
     Name => name_of("a channel or a cursor", name::MAX_BYTES).examples(["room:1"]),
     User => name_of("a user", name::MAX_BYTES - name::inbox("").len()).examples(["alice"]),
     Offset => of(Type::Integer, "A message's place in its channel. 0 is before the first.")
-        .format(Some(SchemaFormat::KnownFormat(KnownFormat::Int64)))
-        .minimum(Some(0)),
+        .format(Some(SchemaFormat::Custom("uint64".into())))
+        .minimum(Some(0))
+        .maximum(Some(u64::MAX)),
     Data => of(SchemaType::AnyValue, "Any JSON value. Readers get it byte for byte."),
-    MessageId => of(Type::String, "A message's id: a 64-bit number above 0, in decimal.")
-        .pattern(Some("^[1-9][0-9]{0,19}$"))
-        .examples(["397795784084652032"]),
+    MessageId => of(Type::String, "A message's id, in decimal.").pattern(Some("^[1-9][0-9]{0,18}$")),
 }
 
 fn of(kind: impl Into<SchemaType>, description: &str) -> ObjectBuilder {
