@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::heartbeat::Probing;
+use crate::issuers::Issuers;
 use crate::rules::{Policy, Rules};
 
 const KIB: usize = 1024;
@@ -31,6 +32,8 @@ pub struct Config {
     pub timeouts: Timeouts,
     /// How tokens are judged.
     pub tokens: Tokens,
+    /// Who else may sign them.
+    pub issuers: Issuers,
     /// How long things are kept.
     pub retention: Retention,
     /// What each shard may hold in memory.

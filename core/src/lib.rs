@@ -11,6 +11,7 @@ pub mod gateway;
 pub mod hash;
 pub mod heartbeat;
 pub mod id;
+pub mod issuers;
 pub mod name;
 pub mod position;
 pub mod quota;

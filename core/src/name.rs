@@ -111,6 +111,12 @@ pub struct PatternError {
     cause: NameError,
 }
 
+impl PatternError {
+    pub(crate) fn cause(&self) -> NameError {
+        self.cause
+    }
+}
+
 impl TryFrom<String> for Pattern {
     type Error = PatternError;
 

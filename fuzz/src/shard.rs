@@ -103,6 +103,7 @@ impl Shard {
             match action {
                 Action::Transition(change) => find(&mut self.sockets, change.conn).enter(change),
                 Action::Read(conn) => find(&mut self.sockets, conn).paused = false,
+                Action::FetchKeys(_) => unreachable!("no issuer is configured"),
                 Action::Finish(conn) => find(&mut self.sockets, conn).finish(),
                 Action::Answer(call, response) => self.answers.push((call, response)),
             }

@@ -24,10 +24,6 @@ impl Secret {
     pub fn expose(&self) -> &str {
         &self.0
     }
-
-    pub(crate) fn matches(&self, offered: &[u8]) -> bool {
-        self.0.as_bytes().ct_eq(offered).into()
-    }
 }
 
 impl<T: Into<String>> From<T> for Secret {
@@ -39,6 +35,20 @@ impl<T: Into<String>> From<T> for Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secret(..)")
+    }
+}
+
+/// What opens the HTTP API.
+#[derive(Clone, Debug)]
+pub(crate) struct ApiKeys {
+    pub current: Secret,
+    old: Option<Secret>,
+}
+
+impl ApiKeys {
+    pub(crate) fn matches(&self, offered: &[u8]) -> bool {
+        let mut keys = std::iter::once(&self.current).chain(&self.old);
+        keys.any(|key| key.0.as_bytes().ct_eq(offered).into())
     }
 }
 
@@ -107,15 +117,30 @@ impl<'a> DataDir<'a> {
         self.0.join("moorline.db")
     }
 
-    pub(crate) fn secret_or_new(self, given: Option<Secret>) -> Result<Key, Error> {
-        self.secret(Some(self.kept_or_new(SECRET, given)?))
+    pub(crate) fn secret_or_new(
+        self,
+        given: Option<Secret>,
+        old: Option<Secret>,
+    ) -> Result<Key, Error> {
+        let key = self.secret(Some(self.kept_or_new(SECRET, given)?))?;
+        let old = old.map(|old| self.secret(Some(old))).transpose();
+        Ok(old.map_err(|cause| Error::Old(cause.into()))?.into_iter().fold(key, Key::with_old))
     }
 
-    pub(crate) fn api_key_or_new(self, given: Option<Secret>) -> Result<Secret, Error> {
-        let key = self.kept_or_new(API_KEY, given)?;
-        let is_usable =
-            !key.0.is_empty() && key.0.trim() == key.0 && !key.0.contains(char::is_control);
-        if is_usable { Ok(key) } else { Err(Error::ApiKey) }
+    pub(crate) fn api_keys_or_new(
+        self,
+        given: Option<Secret>,
+        old: Option<Secret>,
+    ) -> Result<ApiKeys, Error> {
+        let usable = |key: Secret| {
+            let is_usable =
+                !key.0.is_empty() && key.0.trim() == key.0 && !key.0.contains(char::is_control);
+            if is_usable { Ok(key) } else { Err(Error::ApiKey) }
+        };
+        Ok(ApiKeys {
+            current: usable(self.kept_or_new(API_KEY, given)?)?,
+            old: old.map(usable).transpose().map_err(|cause| Error::Old(cause.into()))?,
+        })
     }
 
     pub(crate) fn save_url(self, url: &str) -> Result<(), Error> {

@@ -35,6 +35,17 @@ pub enum Error {
     /// The API key could not be sent in a header.
     #[error("the API key is empty, or has a control character or a space at either end")]
     ApiKey,
+    /// The old secret or the old API key is unusable.
+    #[error("the old secret or API key cannot be used")]
+    Old(#[source] Box<Self>),
+    /// No request can be made to an issuer's `jwks_url`.
+    #[error("the `jwks_url` of the issuer {issuer:?} cannot be used: {cause}")]
+    Issuer {
+        /// The issuer.
+        issuer: String,
+        /// Why.
+        cause: String,
+    },
     /// No token secret was given, and this data directory has none.
     #[error(
         "no token secret: set MOORLINE_SECRET, or point --data-dir at the directory in which \

@@ -21,6 +21,7 @@ pub mod client;
 mod data_dir;
 mod error;
 mod os;
+mod outbound;
 mod server;
 mod settings;
 pub mod shard;

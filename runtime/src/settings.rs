@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use moorline_core::config::{Buffers, Config, Limits, Origin, Quotas, Retention, Timeouts, Tokens};
+use moorline_core::issuers::Issuers;
 use moorline_core::rules::Rules;
 use serde::Deserialize;
 use toml::de::DeTable;
@@ -30,6 +31,10 @@ pub struct Settings {
     pub secret: Option<Secret>,
     /// Opens the HTTP API. If there is none, one is made and kept in the data directory.
     pub api_key: Option<Secret>,
+    /// During a rotation, a second secret whose tokens are accepted.
+    pub old_secret: Option<Secret>,
+    /// During a rotation, a second key that opens the HTTP API.
+    pub old_api_key: Option<Secret>,
     /// Limits, timeouts, retention and channel rules.
     pub config: Config,
 }
@@ -50,6 +55,8 @@ impl Settings {
             threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             secret: None,
             api_key: None,
+            old_secret: None,
+            old_api_key: None,
             config: Config::default(),
         }
     }
@@ -69,6 +76,7 @@ impl Settings {
             quotas: file.quotas,
             timeouts: file.timeouts,
             tokens: file.tokens,
+            issuers: file.issuers,
             retention: file.retention,
             buffers: file.buffers,
             channels: file.channels,
@@ -109,6 +117,7 @@ struct File {
     quotas: Quotas,
     timeouts: Timeouts,
     tokens: Tokens,
+    issuers: Issuers,
     retention: Retention,
     buffers: Buffers,
     channels: Rules,
@@ -129,6 +138,8 @@ impl File {
             let msg = match key.rsplit('.').next() {
                 Some("secret") => "the file holds no secrets; set MOORLINE_SECRET",
                 Some("api_key") => "the file holds no secrets; set MOORLINE_API_KEY",
+                Some("old_secret") => "the file holds no secrets; set MOORLINE_OLD_SECRET",
+                Some("old_api_key") => "the file holds no secrets; set MOORLINE_OLD_API_KEY",
                 _ => error.inner().message(),
             };
             (offset(error.inner()), format!("`{key}`: {msg}"))

@@ -14,13 +14,12 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Respons
     parse_with(body, PhantomData)
 }
 
-/// Reads a body as JSON, with or without the byte order mark that Windows tools put first.
+/// Reads a body as JSON, with or without a byte order mark.
 pub(super) fn parse_with<'a, S: DeserializeSeed<'a>>(
     body: &'a [u8],
     seed: S,
 ) -> Result<S::Value, Response> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let text = str::from_utf8(body)
+    let text = str::from_utf8(json::without_bom(body))
         .map_err(|cause| Response::error(400, &format!("the body is not UTF-8: {cause}")))?;
     let mut reader = serde_json::Deserializer::from_str(text);
     seed.deserialize(&mut reader).and_then(|value| reader.end().map(|()| value)).map_err(|cause| {

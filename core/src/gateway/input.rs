@@ -179,6 +179,9 @@ impl Gateway {
 
     fn on_first_message(&mut self, id: ConnId, message: Inbound<'_>) -> bool {
         let cause = match message.command {
+            Ok(Command::Hello(hello)) if self.awaits_keys(id, hello.token.as_deref()) => {
+                return false;
+            }
             Ok(Command::Hello(hello)) => {
                 self.start_pulse(id, &hello);
                 let entry = self.admit(id);
@@ -204,7 +207,9 @@ impl Gateway {
             _ if session.busy == Busy::Changing => true,
             Ok(Command::Publish { .. }) => !self.has_room_to_publish(id),
             Ok(Command::Bye) => session.requests > 0 || session.unanswered > 0,
-            Ok(Command::Refresh(_)) => session.requests > 0,
+            Ok(Command::Refresh(ref token)) => {
+                session.requests > 0 || self.awaits_keys(id, token.as_deref())
+            }
             _ if session.requests >= most => true,
             Ok(Command::Signal(_)) => session.unanswered > MAX_UNANSWERED,
             // Answers about one channel keep the order of their questions.

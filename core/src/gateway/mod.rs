@@ -19,6 +19,7 @@ mod handshake;
 mod health;
 mod input;
 mod intake;
+mod keyring;
 mod ledger;
 mod lifecycle;
 mod link;
@@ -69,6 +70,8 @@ pub enum Action {
     Finish(ConnId),
     /// Answer this request of the HTTP API.
     Answer(CallId, Response),
+    /// Tell the [`Fetcher`](crate::issuers::Fetcher) of the issuer at this index that a key is wanted.
+    FetchKeys(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,6 +122,8 @@ enum Timer {
 pub struct Gateway {
     config: Arc<Config>,
     key: Key,
+    /// By issuer.
+    keyrings: Vec<keyring::Keyring>,
     rng: ChaCha12Rng,
     /// The time of the event in hand, or of the last one.
     now: Now,
@@ -178,6 +183,7 @@ impl Gateway {
             actions: VecDeque::new(),
             counters: Counters::default(),
             stopping: false,
+            keyrings: config.issuers.all().iter().map(|_| Default::default()).collect(),
             timers,
             config,
             key,

@@ -56,10 +56,6 @@ impl Gateway {
         self.link.ask(Request::Load(used.session), Purpose::Load(id, resuming));
     }
 
-    fn verify(&self, token: &str) -> Result<Grant, TokenError> {
-        self.key.verify(token, self.now.wall, &self.config.tokens)
-    }
-
     fn open_session(&mut self, id: ConnId, grant: Grant) {
         let session = SessionId::generate(self.now.wall, &mut self.rng);
         let claiming = self.new_claim(session, grant.user.clone(), false);
@@ -132,7 +128,7 @@ impl Gateway {
         sorted::insert(self.users.entry(user.clone()).or_default(), (generation.0, id));
         *self.conns.phase(id).expect("it is active") = Phase::Open(Session {
             hold: Hold { session: next.session, generation },
-            user,
+            user: user.clone(),
             rights: claimed.rights,
             rights_end: self.now.mono + claimed.rights_for,
 
@@ -144,6 +140,7 @@ impl Gateway {
         });
         let welcome = Outbound::Welcome {
             session: next.session.to_string(),
+            user: &user,
             resume: next.encode(),
             resumed,
             last_seq: claimed.last_seq,
@@ -166,7 +163,9 @@ impl Gateway {
         let grant = token.ok_or(TokenError::Missing).and_then(|token| self.verify(token));
         let session = self.conns.open(id);
         let grant = grant.and_then(|grant| for_user(grant, &session.user));
-        let request = Request::Refresh(session.hold, grant.map_err(|e| (401, e.to_string()))?);
+        let status = |error: &_| if *error == TokenError::KeysUnavailable { 503 } else { 401 };
+        let grant = grant.map_err(|error| (status(&error), error.to_string()))?;
+        let request = Request::Refresh(session.hold, grant);
         session.busy = Busy::Changing;
         self.ask_for(id, request, SessionStep::Refresh);
         Ok(())
@@ -215,7 +214,11 @@ impl Gateway {
     }
 
     fn refuse_token(&mut self, id: ConnId, error: &TokenError) {
-        self.close_over(id, HELLO, Cause::Denied, code::UNAUTHORIZED, &error.to_string());
+        let code = match error {
+            TokenError::KeysUnavailable => code::TRY_AGAIN,
+            _ => code::UNAUTHORIZED,
+        };
+        self.close_over(id, HELLO, Cause::Denied, code, &error.to_string());
     }
 
     fn try_again(&mut self, id: ConnId, msg: &str) {

@@ -21,6 +21,11 @@ pub fn string(out: &mut Vec<u8>, before: &str, text: &str) {
     value(out, text);
 }
 
+/// `text` without the byte order mark that Windows tools put first.
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 /// Reads a struct from a JSON object. serde alone would also fill it from an array, by position.
 pub fn object<'a, T: Deserialize<'a>>(text: &'a [u8]) -> serde_json::Result<T> {
     if text.trim_ascii_start().starts_with(b"[") {

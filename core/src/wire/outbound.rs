@@ -13,6 +13,7 @@ use crate::store::{Record, Run};
 pub(crate) enum Outbound<'a> {
     Welcome {
         session: String,
+        user: &'a str,
         resume: String,
         resumed: bool,
         last_seq: u64,

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test, in helpers too")]
 
 mod framing;
+mod issuers;
 mod marks;
 mod pages;
 mod resume;

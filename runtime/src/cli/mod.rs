@@ -18,7 +18,8 @@ use moorline::{Address, Directory, Secret, Settings};
 const SECRETS: &str = "\
 Secrets:
   MOORLINE_SECRET signs tokens (at least 32 bytes) and MOORLINE_API_KEY opens the HTTP API. If they \
-are not set, `serve` makes them and keeps them in the data directory, where the other commands find them.";
+are not set, `serve` makes them and keeps them in the data directory, where the other commands find them. \
+During a rotation, MOORLINE_OLD_SECRET and MOORLINE_OLD_API_KEY are accepted too.";
 
 /// A WebSocket gateway that never loses, doubles or reorders an acknowledged message.
 #[derive(Parser)]
@@ -89,6 +90,10 @@ impl Gateway {
         settings.data_dir = self.data_dir.clone().map_or(settings.data_dir, |dir| dir.0);
         settings.secret = secret("MOORLINE_SECRET")?;
         settings.api_key = secret("MOORLINE_API_KEY")?;
+        // Deployment files often keep a variable, empty, between rotations.
+        let old = |variable| anyhow::Ok(secret(variable)?.filter(|old| !old.expose().is_empty()));
+        settings.old_secret = old("MOORLINE_OLD_SECRET")?;
+        settings.old_api_key = old("MOORLINE_OLD_API_KEY")?;
         Ok(settings)
     }
 }

@@ -3,6 +3,7 @@
 mod accept;
 mod disk;
 mod http;
+mod key_sets;
 mod metrics;
 mod store_thread;
 
@@ -17,9 +18,9 @@ use moorline_core::gateway::Capacity;
 use moorline_core::token::{Claims, Key};
 use tokio::sync::watch;
 
-use crate::data_dir::{DataDir, Lock};
+use crate::data_dir::{ApiKeys, DataDir, Lock};
 use crate::shard::{self, Shard};
-use crate::{Error, Secret, Settings, os};
+use crate::{Error, Settings, os};
 use accept::{Door, Port};
 
 /// How long requests of the HTTP API get to finish once their shard has stopped.
@@ -31,7 +32,7 @@ pub struct Server {
     addr: SocketAddr,
     api_addr: SocketAddr,
     key: Key,
-    api_key: Secret,
+    api_key: ApiKeys,
     config: Arc<Config>,
     capacity: Arc<Capacity>,
     shards: Vec<shard::Handle>,
@@ -53,8 +54,9 @@ impl Server {
             rlimit::Resource::NOFILE.get_soft().map_err(Error::io("read the file limit"))?;
         let capacity = Arc::new(Capacity::new(&config, threads, files as usize)?);
         let store = store_thread::open(&dir.database(), config.clone(), threads)?;
-        let key = dir.secret_or_new(settings.secret)?;
-        let api_key = dir.api_key_or_new(settings.api_key)?;
+        let key = dir.secret_or_new(settings.secret, settings.old_secret)?;
+        let api_key = dir.api_keys_or_new(settings.api_key, settings.old_api_key)?;
+        let key_sets = key_sets::KeySets::new(&config.issuers)?;
         let (clients, client_doors) = Port::bind(settings.listen, threads, &config.timeouts)?;
         let (api, api_doors) = Port::bind(settings.api_listen, threads, &config.timeouts)?;
 
@@ -80,11 +82,31 @@ impl Server {
         for (index, ((shard, door), api_door)) in
             shards.into_iter().zip(client_doors).zip(api_doors).enumerate()
         {
+            let shard = shard.wanting_keys(key_sets.wants.clone());
             let (shard, to_store) = (shard.sharing(server.capacity.clone()), to_store.clone());
             let store = move |requests| _ = to_store.send((index, requests));
             server.spawn_shard(index, shard, [door, api_door], ports.take(), store)?;
         }
+        if !key_sets.wants.is_empty() {
+            server.spawn_key_sets(key_sets)?;
+        }
         Ok(server)
+    }
+
+    fn spawn_key_sets(&mut self, key_sets: key_sets::KeySets) -> Result<(), Error> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Error::io("start fetching keys"))?;
+        let (shards, stopping) = (self.shards.clone(), self.stopping.subscribe());
+        self.spawn("keys".into(), move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    () = key_sets.run(&shards) => {}
+                    () = stopped(stopping) => {}
+                }
+            });
+            // A name lookup that hangs must not hold up the stop.
+            runtime.shutdown_background();
+        })
     }
 
     /// The first shard's thread also accepts for both ports.
@@ -160,7 +182,7 @@ impl Server {
 
     /// The key that the HTTP API wants.
     pub fn api_key(&self) -> &str {
-        self.api_key.expose()
+        self.api_key.current.expose()
     }
 
     /// A token with exactly these claims.

@@ -15,12 +15,13 @@ use moorline_core::api::{Call, Response};
 use moorline_core::breaker::Health;
 use moorline_core::config::Config;
 use moorline_core::gateway::{Action, Capacity, Counters, Gateway, Inventory, Stage, Transition};
+use moorline_core::issuers::KeyReport;
 use moorline_core::store::{Event, Request};
 use moorline_core::time::{Instant, Now, WallTime};
 use moorline_core::token::Key;
 use slab::Slab;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Sleep;
 
 use sockets::Sockets;
@@ -32,6 +33,7 @@ const WRITES_PER_TURN: usize = 1024;
 
 enum Input {
     Store(Vec<Event>),
+    Keys(usize, KeyReport),
     Call(Call, oneshot::Sender<Response>),
     Status(oneshot::Sender<Status>),
     Ready(oneshot::Sender<bool>),
@@ -55,6 +57,11 @@ impl Handle {
     /// Passes on what the store said.
     pub fn deliver(&self, events: Vec<Event>) {
         _ = self.0.send(Input::Store(events));
+    }
+
+    /// Passes on what came of fetching the keys of the issuer at this index.
+    pub fn deliver_keys(&self, issuer: usize, report: KeyReport) {
+        _ = self.0.send(Input::Keys(issuer, report));
     }
 
     /// Serves a request of the HTTP API.
@@ -92,6 +99,7 @@ pub struct Shard {
     key: Key,
     seed: [u8; 32],
     capacity: Option<Arc<Capacity>>,
+    key_wants: Arc<[Notify]>,
     inputs: mpsc::UnboundedReceiver<Input>,
 }
 
@@ -99,7 +107,15 @@ impl Shard {
     /// A shard and its handle. The arguments are [`Gateway::new`]'s.
     pub fn new(config: Arc<Config>, key: Key, seed: [u8; 32]) -> (Self, Handle) {
         let (handle, inputs) = mpsc::unbounded_channel();
-        (Self { config, key, seed, capacity: None, inputs }, Handle(handle))
+        (
+            Self { config, key, seed, capacity: None, key_wants: Arc::default(), inputs },
+            Handle(handle),
+        )
+    }
+
+    /// Has it wake whoever waits at an issuer's index whenever it lacks one of that issuer's keys.
+    pub fn wanting_keys(self, key_wants: Arc<[Notify]>) -> Self {
+        Self { key_wants, ..self }
     }
 
     /// See [`Gateway::sharing`].
@@ -123,6 +139,7 @@ impl Shard {
             health: Health::Healthy,
             sockets: Sockets::default(),
             calls: Slab::new(),
+            key_wants: self.key_wants,
             inputs: self.inputs,
             stopping: false,
             store,
@@ -170,6 +187,7 @@ struct Driver<S, F> {
     health: Health,
     sockets: Sockets<S>,
     calls: Slab<oneshot::Sender<Response>>,
+    key_wants: Arc<[Notify]>,
     inputs: mpsc::UnboundedReceiver<Input>,
     stopping: bool,
     store: F,
@@ -218,6 +236,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
             Input::Store(events) => {
                 events.into_iter().for_each(|event| self.gateway.handle_store(now, event));
             }
+            Input::Keys(issuer, report) => self.gateway.handle_keys(now, issuer, report),
             Input::Call(call, answer) => {
                 self.gateway.handle_call(now, self.calls.insert(answer), call)
             }
@@ -249,6 +268,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
                 }
             }
             Action::Read(conn) => self.sockets.mark_ready(conn),
+            Action::FetchKeys(issuer) => {
+                self.key_wants.get(issuer).into_iter().for_each(Notify::notify_waiters)
+            }
             Action::Finish(conn) => self.sockets.finish(conn),
             Action::Answer(call, response) => _ = self.calls.remove(call).send(response),
         }

@@ -136,8 +136,8 @@ impl Store {
             );
             is_behind |= self.db.run(&sql, [self.steady()])? == ROWS;
         }
-        for table in ["spent_tokens", "revocations"] {
-            is_behind |= self.expire_tokens(table, ROWS)? >= ROWS;
+        for kind in super::tokens::Kind::ALL {
+            is_behind |= self.expire_tokens(kind, ROWS)? >= ROWS;
         }
         Ok(is_behind)
     }

@@ -86,8 +86,7 @@ pub struct Store {
     holders: quotas::Holders,
     room: room::Room,
     sweep: expiry::Sweep,
-    /// The newest `iat` among the spent tokens that have been forgotten since the start.
-    forgotten_tokens: i64,
+    forgotten: tokens::Forgotten,
     watchers: watchers::Watchers,
     signallers: signals::Signallers,
 }
@@ -133,7 +132,7 @@ impl Store {
             stale: true,
             failing: false,
             sweep: expiry::Sweep::new(now.mono),
-            forgotten_tokens: i64::MIN,
+            forgotten: tokens::Forgotten::load(&db, &config, now.wall)?,
             watchers: watchers::Watchers::new(shards, seed),
             signallers: signals::Signallers::new(seed),
             db,

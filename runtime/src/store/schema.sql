@@ -116,3 +116,9 @@ CREATE TABLE revocations (
     expires INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX revocations_by_expiry ON revocations (expires);
+
+-- The newest `iat` that has been dropped from each of the two tables above, if any has.
+CREATE TABLE forgotten (
+    kind TEXT PRIMARY KEY,
+    issued INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

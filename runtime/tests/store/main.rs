@@ -9,6 +9,7 @@ mod rig;
 mod clocks;
 mod cursors;
 mod expiry;
+mod long_lived_tokens;
 mod quotas;
 mod reads;
 mod recovery;

@@ -16,14 +16,14 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use moorline_core::config::Config;
 
-use crate::Secret;
+use crate::data_dir::ApiKeys;
 use crate::shard::Handle;
 use extract::plain;
 use routes::Routes;
 
 struct Api {
     config: Arc<Config>,
-    key: Secret,
+    key: ApiKeys,
     /// The shard on this thread, which serves the calls.
     shard: Handle,
     shards: Vec<Handle>,
@@ -35,7 +35,7 @@ fn all_routes(config: &Config) -> Routes {
     Routes::merged([publish::routes(), read::routes(config), users::routes(), operators::routes()])
 }
 
-pub(super) fn router(config: Arc<Config>, key: Secret, shards: &[Handle], own: usize) -> Router {
+pub(super) fn router(config: Arc<Config>, key: ApiKeys, shards: &[Handle], own: usize) -> Router {
     let body_limit = DefaultBodyLimit::max(config.limits.api_body_size);
     let api = Api { config, key, shard: shards[own].clone(), shards: shards.into() };
     all_routes(&api.config)

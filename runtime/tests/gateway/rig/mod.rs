@@ -171,6 +171,7 @@ impl Rig {
                     socket_of(sockets, shard, id).is_read = true;
                     self.reads_asked.push(id);
                 }
+                Action::FetchKeys(_) => unreachable!("no issuer is configured"),
                 Action::Finish(id) => socket_of(sockets, shard, id).is_finished = true,
                 Action::Answer(_, response) => self.answers.push(response),
             }

@@ -1,0 +1,1 @@
+//! Changing the secret and the API key.
