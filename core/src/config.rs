@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::heartbeat::Probing;
 use crate::issuers::Issuers;
 use crate::rules::{Policy, Rules};
+use crate::webhook::Webhooks;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -40,6 +41,8 @@ pub struct Config {
     pub buffers: Buffers,
     /// Settings by channel pattern.
     pub channels: Rules,
+    /// The backends that are sent messages.
+    pub webhooks: Webhooks,
 }
 
 impl Config {
@@ -249,6 +252,8 @@ table! {
         messages: Duration as "span" = Duration::from_secs(DAY),
         /// Messages in inboxes.
         inboxes: Duration as "span" = Duration::from_secs(7 * DAY),
+        /// Messages that webhooks rejected.
+        dead: Duration as "span" = Duration::from_secs(30 * DAY),
         /// A channel's head and cursors, after its last message.
         quiet_channels: Duration as "span" = Duration::from_secs(30 * DAY),
         /// A session, after its rights end.
@@ -282,7 +287,7 @@ table! {
     }
 }
 
-fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+pub(crate) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     let count = i64::deserialize(deserializer).ok().and_then(|count| count.try_into().ok());
     count
         .filter(|&count| count > 0)
@@ -290,7 +295,7 @@ fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> 
 }
 
 /// A [`size`] of something that is held in one piece.
-fn piece<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+pub(crate) fn piece<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     match size(deserializer)? {
         bytes @ ..=MAX_PIECE => Ok(bytes),
         _ => Err(de::Error::custom(format!("this size must be at most {}MiB", MAX_PIECE / MIB))),
@@ -305,7 +310,7 @@ fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
 }
 
 /// Text such as `"30s"` or `"7d"`.
-fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+pub(crate) fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let hint = |cause: &dyn std::fmt::Display| {
         let cause = cause.to_string();
         de::Error::custom(format!(r#"{}; write a time such as "30s" or "7d""#, cause.trim_end()))

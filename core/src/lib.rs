@@ -3,6 +3,7 @@
 pub mod api;
 pub mod backoff;
 pub mod breaker;
+pub mod call;
 pub mod client;
 pub mod code;
 pub mod config;
@@ -24,5 +25,6 @@ pub mod store;
 pub mod time;
 pub mod timers;
 pub mod token;
+pub mod webhook;
 pub mod wire;
 pub mod ws;

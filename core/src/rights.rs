@@ -1,5 +1,6 @@
 //! What a session may do.
 
+use crate::call;
 use crate::name::{self, Pattern};
 
 /// Something that a token can allow on a channel.
@@ -54,7 +55,8 @@ impl Rights {
     pub fn allows(&self, user: &str, right: Right, channel: &str) -> bool {
         match right {
             Right::Subscribe => {
-                name::inbox_owner(channel) == Some(user) || self.grants(right, channel)
+                name::inbox_owner(channel).or(call::caller(channel)) == Some(user)
+                    || self.grants(right, channel)
             }
             _ if name::is_system(channel) => false,
             Right::Publish => self.grants(right, channel),

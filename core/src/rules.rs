@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::config::{Limits, Retention, some_count, some_size, some_span};
 use crate::name::{self, Pattern};
+use crate::webhook::dead;
 
 /// One `[[channels]]` table. What it leaves out comes from a broader rule or the defaults.
 #[derive(Clone, Debug, Deserialize)]
@@ -74,7 +75,11 @@ impl TryFrom<Vec<Rule>> for Rules {
 impl Rules {
     pub(crate) fn policy(&self, channel: &str, limits: &Limits, kept: &Retention) -> Policy {
         let rules = || self.0.iter().filter(|rule| rule.pattern.matches(channel));
-        let usual = if name::inbox_owner(channel).is_some() { kept.inboxes } else { kept.messages };
+        let usual = match channel {
+            dead::CHANNEL => kept.dead,
+            _ if name::inbox_owner(channel).is_some() => kept.inboxes,
+            _ => kept.messages,
+        };
         Policy {
             retention: rules().find_map(|rule| rule.retention).unwrap_or(usual),
             max_messages: rules().find_map(|rule| rule.max_messages).map(NonZeroU64::get),

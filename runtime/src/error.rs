@@ -55,6 +55,14 @@ pub enum Error {
     /// Another gateway has this data directory.
     #[error("the data directory {} is locked: another moorline is using it", .0.display())]
     Locked(PathBuf),
+    /// A webhook cannot be used as it is configured.
+    #[error("the webhook {name:?}: {msg}")]
+    Webhook {
+        /// Its name.
+        name: String,
+        /// What is wrong.
+        msg: String,
+    },
     /// The store could not open.
     #[error("cannot open {}", path.display())]
     Store {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use moorline_core::config::{Buffers, Config, Limits, Origin, Quotas, Retention, Timeouts, Tokens};
 use moorline_core::issuers::Issuers;
 use moorline_core::rules::Rules;
+use moorline_core::webhook::Webhooks;
 use serde::Deserialize;
 use toml::de::DeTable;
 
@@ -80,6 +81,7 @@ impl Settings {
             retention: file.retention,
             buffers: file.buffers,
             channels: file.channels,
+            webhooks: file.webhooks,
         };
         config.check().map_err(|conflict| {
             at(
@@ -121,6 +123,7 @@ struct File {
     retention: Retention,
     buffers: Buffers,
     channels: Rules,
+    webhooks: Webhooks,
 }
 
 impl File {
@@ -136,7 +139,9 @@ impl File {
         serde_path_to_error::deserialize(document).map_err(|error| {
             let key = error.path().to_string();
             let msg = match key.rsplit('.').next() {
-                Some("secret") => "the file holds no secrets; set MOORLINE_SECRET",
+                Some("secret") if !key.starts_with("webhooks") => {
+                    "the file holds no secrets; set MOORLINE_SECRET"
+                }
                 Some("api_key") => "the file holds no secrets; set MOORLINE_API_KEY",
                 Some("old_secret") => "the file holds no secrets; set MOORLINE_OLD_SECRET",
                 Some("old_api_key") => "the file holds no secrets; set MOORLINE_OLD_API_KEY",

@@ -12,6 +12,7 @@ mod users;
 
 use std::time::Duration;
 
+pub(crate) use publish::push_entry;
 pub use publish::{BatchResult, Receipt};
 pub(crate) use read::DEFAULT_LIMIT;
 pub use read::ReadQuery;

@@ -60,7 +60,11 @@ impl Call {
         let mut append = Append::default();
         append.begin(None);
         append.push(config, Author::Api(checked_from(from)?), 0, &draft)?;
-        Ok(Self::ask(Request::Append(Arc::new(append)), receipt))
+        Ok(Self::append_one(append))
+    }
+
+    pub(crate) fn append_one(append: Append) -> Self {
+        Self::ask(Request::Append(Arc::new(append)), receipt)
     }
 
     /// `POST /v1/messages`.
@@ -126,7 +130,11 @@ impl<'de> Visitor<'de> for &mut Batch<'_> {
     }
 }
 
-fn push_entry(config: &Config, fields: &Fields<'_>, append: &mut Append) -> Result<(), String> {
+pub(crate) fn push_entry(
+    config: &Config,
+    fields: &Fields<'_>,
+    append: &mut Append,
+) -> Result<(), String> {
     let from: Option<Cow<'_, str>> = fields.text(Field::From)?;
     if let Some(from) = &from {
         name::check_user(from).map_err(|cause| format!("`from` {cause}"))?;

@@ -116,6 +116,7 @@ impl Gateway {
             Event::Notice(Notice::Ousted(user, generation, why)) => {
                 self.on_ousted(&user, generation, why)
             }
+            Event::Notice(Notice::Backlog) => {}
             Event::Notice(Notice::Doubt) => self.audit.doubt(),
         }
     }

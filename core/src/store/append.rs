@@ -19,6 +19,8 @@ pub struct Append {
     entries: Vec<(u64, Result<Spans, Refusal>)>,
     channels: String,
     bodies: Vec<u8>,
+    /// What each body starts with.
+    preamble: Vec<u8>,
     marks: Vec<Mark>,
 }
 
@@ -72,8 +74,14 @@ impl Append {
             entries: Vec::with_capacity(like.entries.len()),
             channels: String::with_capacity(like.channels.len()),
             bodies: Vec::with_capacity(like.bodies.len()),
+            preamble: Vec::new(),
             marks: Vec::with_capacity(like.marks.len()),
         }
+    }
+
+    /// An empty batch whose messages all have these fields, which end in a comma.
+    pub(crate) fn with_preamble(preamble: Vec<u8>) -> Self {
+        Self { preamble, ..Self::default() }
     }
 
     /// Starts the group to which the next entries belong.
@@ -93,23 +101,38 @@ impl Append {
         let policy = config.policy(channel);
         let key = draft.check(&config.limits, policy.data_size)?;
 
+        let by_key = key.map(|key| Mark::key(channel, author, &key, data, config.retention.keys));
+        let by_content =
+            policy.dedup_content.map(|span| Mark::content(channel, author, data, span));
+        self.write(seq, author.from(), draft, by_key.into_iter().chain(by_content));
+        Ok(())
+    }
+
+    /// Adds a message of the gateway's own. No limit applies, since `data` may wrap a whole message.
+    pub(crate) fn push_wrapper(&mut self, channel: &str, data: &str, mark: Option<Mark>) {
+        let draft = Draft { channel: channel.into(), data, headers: None };
+        self.write(0, None, &draft, mark.into_iter());
+    }
+
+    fn write(
+        &mut self,
+        seq: u64,
+        from: Option<&str>,
+        draft: &Draft<'_>,
+        marks: impl Iterator<Item = Mark>,
+    ) {
         let starts = (self.channels.len(), self.bodies.len(), self.marks.len());
-        self.channels.push_str(channel);
-        draft.write_body(author.from(), &mut self.bodies);
-        if let Some(key) = key {
-            self.marks.push(Mark::key(channel, author, &key, data, config.retention.keys));
-        }
-        if let Some(window) = policy.dedup_content {
-            self.marks.push(Mark::content(channel, author, data, window));
-        }
+        self.channels.push_str(&draft.channel);
+        self.bodies.extend_from_slice(&self.preamble);
+        draft.write_body(from, &mut self.bodies);
+        marks.for_each(|mark| self.marks.push(mark));
         let spans = Spans {
             channel: starts.0..self.channels.len(),
             body: starts.1..self.bodies.len(),
             marks: starts.2..self.marks.len(),
-            charge: (data.len() + draft.headers.map_or(0, str::len)).max(LEAST_CHARGE),
+            charge: (draft.data.len() + draft.headers.map_or(0, str::len)).max(LEAST_CHARGE),
         };
         self.add(seq, Ok(spans));
-        Ok(())
     }
 
     /// Adds a refused publish to the current group.

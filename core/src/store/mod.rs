@@ -10,6 +10,7 @@
 //! Notices are hints. They may be lost or late, and the shard finds out by asking.
 
 mod append;
+pub mod backlog;
 mod clock;
 mod run;
 
@@ -127,6 +128,8 @@ pub enum Request {
     SetCursor(Name, Cursor, Position),
     /// Describe a channel. Answered with [`Reply::Channel`].
     Describe(Name),
+    /// Something about the backlog of the webhook with this name.
+    Backlog(Name, Box<backlog::Ask>),
 }
 
 impl Request {
@@ -240,6 +243,8 @@ pub enum Reply {
     BeyondHead(u64),
     /// The channel described.
     Channel(ChannelInfo),
+    /// The answer about a webhook's backlog.
+    Backlog(backlog::Told),
 }
 
 impl Reply {
@@ -308,6 +313,8 @@ pub enum Notice {
     Signal(Name, Bytes),
     /// This user's claim no longer holds.
     Ousted(Name, Generation, Ousted),
+    /// The webhook whose backlog the receiver has fetched is behind in one more channel.
+    Backlog,
     /// Notices may have been lost, or watches forgotten.
     Doubt,
 }

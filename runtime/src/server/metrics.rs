@@ -43,7 +43,10 @@ const GAUGES: &[Metric<usize>] = &[
     ("cache_bytes", "Messages cached", |s| s.inventory.cache_bytes),
 ];
 
-pub(super) async fn scrape(shards: &[Handle]) -> impl IntoResponse + use<> {
+pub(super) async fn scrape(
+    shards: &[Handle],
+    webhooks: &[super::webhooks::Handle],
+) -> impl IntoResponse + use<> {
     let mut all = Vec::new();
     for shard in shards {
         all.extend(shard.status().await);
@@ -58,6 +61,7 @@ pub(super) async fn scrape(shards: &[Handle]) -> impl IntoResponse + use<> {
     let worst = all.iter().map(|status| status.inventory.store as i64).max().unwrap_or_default();
     let help = "The store's breaker: 0 healthy, 1 taking no new work, 2 broken";
     registry.register("store_breaker", help, ConstGauge::new(worst));
+    super::webhook_metrics::register(&mut registry, webhooks);
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .expect("a String takes any write");

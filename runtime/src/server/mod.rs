@@ -6,6 +6,8 @@ mod http;
 mod key_sets;
 mod metrics;
 mod store_thread;
+mod webhook_metrics;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -36,6 +38,7 @@ pub struct Server {
     config: Arc<Config>,
     capacity: Arc<Capacity>,
     shards: Vec<shard::Handle>,
+    webhooks: Vec<webhooks::Handle>,
     /// Set when the server is told to stop, or when any of its threads ends.
     stopping: watch::Sender<bool>,
     threads: Vec<JoinHandle<()>>,
@@ -53,7 +56,10 @@ impl Server {
         let files =
             rlimit::Resource::NOFILE.get_soft().map_err(Error::io("read the file limit"))?;
         let capacity = Arc::new(Capacity::new(&config, threads, files as usize)?);
-        let store = store_thread::open(&dir.database(), config.clone(), threads)?;
+        let drivers = config.webhooks.iter().map(|it| webhooks::Driver::new(&config, it));
+        let (drivers, webhooks): (Vec<_>, Vec<_>) = drivers.collect::<Result<_, _>>()?;
+        // To the store, the webhooks are shards that come after the others.
+        let store = store_thread::open(&dir.database(), config.clone(), threads + webhooks.len())?;
         let key = dir.secret_or_new(settings.secret, settings.old_secret)?;
         let api_key = dir.api_keys_or_new(settings.api_key, settings.old_api_key)?;
         let key_sets = key_sets::KeySets::new(&config.issuers)?;
@@ -66,6 +72,7 @@ impl Server {
             addr: clients.addr(),
             api_addr: api.addr(),
             shards: handles.clone(),
+            webhooks: webhooks.clone(),
             stopping: watch::Sender::new(false),
             threads: Vec::new(),
             _lock: lock,
@@ -77,7 +84,12 @@ impl Server {
         dir.save_url(&server.url())?;
 
         let (to_store, requests) = std::sync::mpsc::channel();
-        server.spawn("store".into(), move || store.serve(&requests, &handles))?;
+        let deliver = move |index: usize, events| match index.checked_sub(threads) {
+            None => handles[index].deliver(events),
+            Some(webhook) => webhooks[webhook].deliver(events),
+        };
+        server.spawn("store".into(), move || store.serve(&requests, deliver))?;
+        server.spawn_webhooks(drivers, &to_store)?;
         let mut ports = Some([clients, api]);
         for (index, ((shard, door), api_door)) in
             shards.into_iter().zip(client_doors).zip(api_doors).enumerate()
@@ -94,19 +106,47 @@ impl Server {
     }
 
     fn spawn_key_sets(&mut self, key_sets: key_sets::KeySets) -> Result<(), Error> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(Error::io("start fetching keys"))?;
         let (shards, stopping) = (self.shards.clone(), self.stopping.subscribe());
-        self.spawn("keys".into(), move || {
-            runtime.block_on(async {
-                tokio::select! {
-                    () = key_sets.run(&shards) => {}
-                    () = stopped(stopping) => {}
-                }
-            });
+        self.spawn_outbound("keys", async move {
+            tokio::select! {
+                () = key_sets.run(&shards) => {}
+                () = stopped(stopping) => {}
+            }
+        })
+    }
+
+    /// Gives a thread to work that makes requests to other servers.
+    fn spawn_outbound(
+        &mut self,
+        name: &str,
+        work: impl Future + Send + 'static,
+    ) -> Result<(), Error> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(Error::io("start a thread"))?;
+        self.spawn(name.into(), move || {
+            runtime.block_on(work);
             // A name lookup that hangs must not hold up the stop.
             runtime.shutdown_background();
         })
+    }
+
+    /// They share one thread, if there are any.
+    fn spawn_webhooks(
+        &mut self,
+        drivers: Vec<webhooks::Driver>,
+        to_store: &std::sync::mpsc::Sender<(usize, Vec<moorline_core::store::Request>)>,
+    ) -> Result<(), Error> {
+        if drivers.is_empty() {
+            return Ok(());
+        }
+
+        let run = |(index, driver): (usize, webhooks::Driver)| {
+            let to_store = to_store.clone();
+            let store = move |requests| _ = to_store.send((index, requests));
+            driver.run(store, stopped(self.stopping.subscribe()))
+        };
+        let all: Vec<_> = (self.shards.len()..).zip(drivers).map(run).collect();
+        self.spawn_outbound("webhooks", futures_util::future::join_all(all))
     }
 
     /// The first shard's thread also accepts for both ports.
@@ -120,7 +160,13 @@ impl Server {
     ) -> Result<(), Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::io("start a shard"))?;
-        let router = http::router(self.config.clone(), self.api_key.clone(), &self.shards, index);
+        let router = http::router(
+            self.config.clone(),
+            self.api_key.clone(),
+            &self.shards,
+            &self.webhooks,
+            index,
+        );
         let (stopping, patience) = (self.stopping.clone(), self.config.timeouts.close * 2);
         self.spawn(format!("shard-{index}"), move || {
             runtime.block_on(async {

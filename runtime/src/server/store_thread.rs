@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use moorline_core::config::Config;
-use moorline_core::store::Request;
+use moorline_core::store::{Event, Request};
 use moorline_core::time::{Instant, Now};
 
 use super::disk::RealDisk;
-use crate::shard::Handle;
+
 use crate::store::{ShardId, Store};
 use crate::{Error, os};
 
@@ -35,8 +35,12 @@ pub(super) fn open(path: &Path, config: Arc<Config>, shards: usize) -> Result<Op
 }
 
 impl Opened {
-    /// Serves until every shard has dropped its sender.
-    pub(super) fn serve(mut self, batches: &Receiver<(ShardId, Vec<Request>)>, shards: &[Handle]) {
+    /// Serves until every shard has dropped its sender. `deliver` passes one its events.
+    pub(super) fn serve(
+        mut self,
+        batches: &Receiver<(ShardId, Vec<Request>)>,
+        deliver: impl Fn(ShardId, Vec<Event>),
+    ) {
         // Not before now, since the start's own files may have needed the reserve.
         self.store.set_disk(Box::new(self.disk));
         loop {
@@ -52,10 +56,11 @@ impl Opened {
                     break;
                 }
             }
-            for (shard, events) in shards.iter().zip(self.store.execute(now(self.origin), requests))
+            for (shard, events) in
+                self.store.execute(now(self.origin), requests).into_iter().enumerate()
             {
                 if !events.is_empty() {
-                    shard.deliver(events);
+                    deliver(shard, events);
                 }
             }
         }

@@ -9,9 +9,12 @@ use super::log::LogKey;
 use super::{Result, Store};
 
 /// What stays the same from one entry of a batch to the next.
+#[derive(Default)]
 struct Batch<'a> {
     outcomes: Vec<Outcome>,
     is_full: bool,
+    /// Whether the disk's room was counted beforehand.
+    has_room: bool,
     /// That of the user whose group is in hand. The HTTP API has no quota.
     spending: Option<Spending>,
     last_channel: Option<(&'a str, LogKey)>,
@@ -20,8 +23,7 @@ struct Batch<'a> {
 impl Store {
     pub(super) fn append(&mut self, append: &Append) -> Result<Reply> {
         let outcomes = Vec::with_capacity(append.count());
-        let mut batch =
-            Batch { outcomes, is_full: self.is_over_budget()?, spending: None, last_channel: None };
+        let mut batch = Batch { outcomes, is_full: self.is_over_budget()?, ..Batch::default() };
         let mut verdicts = Vec::new();
         for group in append.groups() {
             let ousted = group.hold.map(|hold| self.admit_publisher(hold)).transpose()?.flatten();
@@ -38,6 +40,19 @@ impl Store {
             }
         }
         Ok(Reply::Appended(verdicts, batch.outcomes))
+    }
+
+    /// Counts a webhook's response against the disk's room, if all of it fits.
+    pub(super) fn reserve_response(&mut self, append: &Append) -> bool {
+        let entries = append.groups().flat_map(Group::entries);
+        entries.flat_map(|entry| entry.message).all(|message| self.room.take(message.body.len()))
+    }
+
+    /// Appends a response that has been given room. The storage budget does not apply.
+    pub(super) fn append_response(&mut self, append: &Append) -> Result<Vec<Outcome>> {
+        let mut batch = Batch { has_room: true, ..Batch::default() };
+        let entries = append.groups().flat_map(Group::entries);
+        entries.map(|entry| self.store_message(entry.message, &mut batch)).collect()
     }
 
     fn append_numbered<'a>(
@@ -88,7 +103,7 @@ impl Store {
                 return Ok(outcome);
             }
         }
-        if batch.is_full || !self.room.take(body.len()) {
+        if batch.is_full || !(batch.has_room || self.room.take(body.len())) {
             return Ok(Outcome::Refused(Refusal::StorageFull));
         }
         if let Some(spending) = &mut batch.spending

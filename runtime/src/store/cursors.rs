@@ -69,7 +69,7 @@ impl Store {
         let key = self.log(channel)?;
         self.trim(key)?;
         let sql = "SELECT user, name, at FROM cursors WHERE channel = ? ORDER BY user, name";
-        let cursors = self.db.all(sql, [channel], |row| {
+        let mut cursors = self.db.all(sql, [channel], |row| {
             let user = Some(row.get::<_, Name>(0)?).filter(|user| !user.is_empty());
             Ok(CursorInfo {
                 cursor: Cursor { user, name: row.get(1)? },
@@ -77,6 +77,7 @@ impl Store {
             })
         })?;
         let summary = self.logs.all[key].summary;
+        cursors.extend(self.webhook_cursors(channel, summary.head)?);
         Ok(ChannelInfo { head: summary.head, oldest: summary.floor.offset + 1, cursors })
     }
 }

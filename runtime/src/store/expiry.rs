@@ -67,14 +67,18 @@ impl Store {
     pub(super) fn trim(&mut self, key: LogKey) -> Result<usize> {
         let (log, now) = (&self.logs.all[key], self.time.steady);
         let (policy, mut summary) = (self.config.policy(&log.name), log.summary);
-        let mut runs = 0;
-        while runs < RUNS && overflows(&policy, &summary, now) {
+        if !overflows(&policy, &summary, now) {
+            return Ok(0);
+        }
+        let (held, mut runs) = (self.undelivered_after(&log.name)?, 0);
+        let must_go = |it: &Summary| it.floor.offset < held && overflows(&policy, it, now);
+        while runs < RUNS && must_go(&summary) {
             runs += 1;
             self.with_run(log, summary.floor.offset + 1, |before, packed| {
                 for record in records(packed).skip((summary.floor.offset - before.offset) as usize)
                 {
                     summary.oldest = record.stamp;
-                    if !overflows(&policy, &summary, now) {
+                    if !must_go(&summary) {
                         break;
                     }
                     summary.floor = Position::new(summary.floor.offset + 1, record.id);
@@ -105,6 +109,7 @@ impl Store {
                 let key = self.log(&name)?;
                 work += self.trim(key)?;
             } else if self.is_forgettable(&name, &summary) {
+                self.forget_backlog(&name, summary.head.offset)?;
                 self.db.run("DELETE FROM channels WHERE name = ?", [&name])?;
                 self.db.run("DELETE FROM cursors WHERE channel = ?", [&name])?;
                 work += 1;

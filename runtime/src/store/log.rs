@@ -156,6 +156,12 @@ impl Logs {
         log.push(record)
     }
 
+    /// Each channel with messages to announce, the position that they follow, and its head.
+    pub(super) fn news(&self) -> impl Iterator<Item = (&str, Position, Position)> {
+        let logs = self.unannounced.iter().map(|&key| &self.all[key]);
+        logs.map(|log| (&*log.name, log.announced.1, log.summary.head))
+    }
+
     pub(super) fn find(&self, name: &str) -> Option<LogKey> {
         self.by_name.get(name).copied()
     }
@@ -205,7 +211,8 @@ impl Store {
         Ok(self.db.one(sql, [name], Summary::from_row)?.unwrap_or_default())
     }
 
-    pub(super) fn announce(&mut self) {
+    pub(super) fn announce(&mut self) -> Result<()> {
+        self.fall_behind()?;
         for key in self.logs.unannounced.drain(..) {
             let log = &mut self.logs.all[key];
             let (start, before) = log.announced;
@@ -215,6 +222,7 @@ impl Store {
                 Notice::Appended(log.name.clone(), Run { before, last: log.summary.head, packed })
             });
         }
+        Ok(())
     }
 
     /// Puts every new message into `runs` or the journal, and lets go of what has no tail.

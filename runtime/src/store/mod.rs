@@ -9,6 +9,7 @@
 //! tables later, merged and sorted.
 
 mod append;
+mod backlog;
 mod cursors;
 mod db;
 mod expiry;
@@ -88,6 +89,7 @@ pub struct Store {
     sweep: expiry::Sweep,
     forgotten: tokens::Forgotten,
     watchers: watchers::Watchers,
+    backlogs: backlog::Backlogs,
     signallers: signals::Signallers,
 }
 
@@ -134,6 +136,7 @@ impl Store {
             sweep: expiry::Sweep::new(now.mono),
             forgotten: tokens::Forgotten::load(&db, &config, now.wall)?,
             watchers: watchers::Watchers::new(shards, seed),
+            backlogs: backlog::Backlogs::default(),
             signallers: signals::Signallers::new(seed),
             db,
             config,
@@ -144,6 +147,7 @@ impl Store {
         // before anything can be answered from it.
         store.touch()?;
         store.transact(now, Vec::new())?;
+        store.enrol_webhooks()?;
         Ok(store)
     }
 
@@ -207,12 +211,12 @@ impl Store {
         for (shard, request) in requests {
             // Appends in a row share a notice. Nothing else may get ahead of it.
             if !matches!(request, Request::Append(_)) {
-                self.announce();
+                self.announce()?;
             }
             let reply = self.serve(shard, request)?;
             self.watchers.reply(shard, reply);
         }
-        self.announce();
+        self.announce()?;
         let is_sweep_due = self.sweep.due() <= now.mono;
         if is_sweep_due {
             self.expire(now.mono)?;
@@ -267,6 +271,7 @@ impl Store {
             Request::Probe => self.touch()?,
             Request::Ack(_, channel, cursor, to) => self.ack(&channel, &cursor, to)?,
             Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
+            Request::Backlog(webhook, ask) => self.serve_backlog(shard, &webhook, *ask)?,
             Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
             Request::Open { hold, holder, proofs, grant } => {
                 self.open_session(hold, holder, proofs, grant)?

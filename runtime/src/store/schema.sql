@@ -122,3 +122,23 @@ CREATE TABLE forgotten (
     kind TEXT PRIMARY KEY,
     issued INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE webhooks (
+    name TEXT PRIMARY KEY,
+    patterns TEXT NOT NULL, -- those that the counts are for; empty once it is not configured
+    messages INTEGER NOT NULL, -- after its cursors in `backlog`
+    channels INTEGER NOT NULL -- its rows there
+) STRICT, WITHOUT ROWID;
+
+-- The webhooks' cursors that are behind their channels' heads.
+CREATE TABLE backlog (
+    webhook TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    at_id INTEGER NOT NULL,
+    failures INTEGER NOT NULL DEFAULT 0, -- requests that held the next message
+    width INTEGER NOT NULL DEFAULT 0, -- the most messages for the next one
+    due INTEGER NOT NULL DEFAULT 0, -- when that may be made, on the steady clock
+    PRIMARY KEY (webhook, channel)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX backlog_set_back ON backlog (webhook, failures, due) WHERE failures > 0;

@@ -50,6 +50,10 @@ impl Watchers {
         }
     }
 
+    pub(super) fn tell_shard(&mut self, shard: ShardId, notice: Notice) {
+        self.events[shard].push(Event::Notice(notice));
+    }
+
     pub(super) fn tell_all(&mut self, notice: &Notice) {
         for events in &mut self.events {
             events.push(Event::Notice(notice.clone()));

@@ -3,6 +3,7 @@
 //! Each topic has a file with its handlers, each under its `#[utoipa::path]`, and a line in
 //! [`all_routes`].
 
+mod dead;
 mod extract;
 mod operators;
 mod publish;
@@ -16,6 +17,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use moorline_core::config::Config;
 
+use super::webhooks;
 use crate::data_dir::ApiKeys;
 use crate::shard::Handle;
 use extract::plain;
@@ -27,17 +29,36 @@ struct Api {
     /// The shard on this thread, which serves the calls.
     shard: Handle,
     shards: Vec<Handle>,
+    webhooks: Vec<webhooks::Handle>,
 }
 
 type Shared = State<Arc<Api>>;
 
 fn all_routes(config: &Config) -> Routes {
-    Routes::merged([publish::routes(), read::routes(config), users::routes(), operators::routes()])
+    Routes::merged([
+        publish::routes(),
+        read::routes(config),
+        users::routes(),
+        dead::routes(),
+        operators::routes(),
+    ])
 }
 
-pub(super) fn router(config: Arc<Config>, key: ApiKeys, shards: &[Handle], own: usize) -> Router {
+pub(super) fn router(
+    config: Arc<Config>,
+    key: ApiKeys,
+    shards: &[Handle],
+    webhooks: &[webhooks::Handle],
+    own: usize,
+) -> Router {
     let body_limit = DefaultBodyLimit::max(config.limits.api_body_size);
-    let api = Api { config, key, shard: shards[own].clone(), shards: shards.into() };
+    let api = Api {
+        config,
+        key,
+        shard: shards[own].clone(),
+        shards: shards.into(),
+        webhooks: webhooks.into(),
+    };
     all_routes(&api.config)
         .into_router()
         .method_not_allowed_fallback(async || plain(405, "this path does not take this method"))

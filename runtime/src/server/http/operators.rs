@@ -45,7 +45,7 @@ async fn readiness(api: Shared) -> Answer {
         content_type = "application/openmetrics-text")),
 )]
 async fn metrics(api: Shared) -> impl IntoResponse {
-    crate::server::metrics::scrape(&api.shards).await
+    crate::server::metrics::scrape(&api.shards, &api.webhooks).await
 }
 
 /// This description
