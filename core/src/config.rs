@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 
+use crate::events::Events;
 use crate::heartbeat::Probing;
 use crate::issuers::Issuers;
 use crate::rules::{Policy, Rules};
@@ -39,6 +40,8 @@ pub struct Config {
     pub retention: Retention,
     /// What each shard may hold in memory.
     pub buffers: Buffers,
+    /// What is written to `$events`.
+    pub events: Events,
     /// Settings by channel pattern.
     pub channels: Rules,
     /// The backends that are sent messages.
@@ -75,6 +78,16 @@ impl Config {
                     "`limits.frame_size` must be at least {publish} bytes, to hold a publish with \
                      the largest `data_size` and `headers_size`"
                 ),
+            });
+        }
+        if timeouts.lease < Duration::from_secs(3) {
+            return Err(Conflict {
+                keys: &["timeouts.lease"],
+                rule: None,
+                msg:
+                    "`timeouts.lease` must be at least 3s, since a shard renews it at most once a \
+                      second"
+                        .into(),
             });
         }
         if timeouts.silence <= timeouts.heartbeat {
@@ -182,6 +195,8 @@ table! {
         page_messages: usize as "count" = 1000,
         /// Bytes after which such a page ends early.
         page_size: usize as "piece" = 512 * KIB,
+        /// Sessions in a room above which subscribers are told only how many there are.
+        presence_members: usize as "count" = 1000,
         /// Bytes of storage above which publishes get 507.
         storage_size: Option<usize> as "some_size" = None,
         /// Bytes of the disk that are set aside, so that all but publishing goes on when it is full.
@@ -230,7 +245,11 @@ table! {
         close: Duration as "span" = Duration::from_secs(5),
         /// For an `ack` before it sends a message again.
         redelivery: Duration as "span" = Duration::from_secs(3),
-        /// At most, for a message in a long poll.
+        /// For a session to connect again, before it leaves its rooms and is offline.
+        grace: Duration as "span" = Duration::from_secs(10),
+        /// For word from a shard, before it counts as dead and its sessions' `grace` begins.
+        lease: Duration as "span" = Duration::from_secs(12),
+        /// At most, for a message or a receipt in a long poll.
         long_poll: Duration as "span" = Duration::from_secs(5 * MINUTE),
     }
 }

@@ -120,6 +120,23 @@ impl fmt::Display for SessionId {
     }
 }
 
+impl Serialize for SessionId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for SessionId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let is_whole = text.len() == 32 && !text.starts_with('+');
+        let number = u128::from_str_radix(&text, 16).ok().filter(|_| is_whole);
+        number.map(|number| Self(number.to_be_bytes())).ok_or_else(|| {
+            de::Error::invalid_value(de::Unexpected::Str(&text), &"32 hexadecimal digits")
+        })
+    }
+}
+
 /// Names one connection's claim on a session. It is random rather than counted, so that a store
 /// which was rolled back never issues it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

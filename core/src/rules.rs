@@ -31,6 +31,8 @@ pub struct Rule {
     /// See [`Policy::dedup_content`].
     #[serde(default, deserialize_with = "some_span")]
     pub dedup_content: Option<Duration>,
+    /// Whether its subscribers are told who else is subscribed.
+    pub presence: Option<bool>,
 }
 
 impl Rule {
@@ -43,6 +45,7 @@ impl Rule {
             max_bytes: None,
             data_size: None,
             dedup_content: None,
+            presence: None,
         }
     }
 }
@@ -87,6 +90,17 @@ impl Rules {
             data_size: rules().find_map(|rule| rule.data_size).unwrap_or(limits.data_size),
             dedup_content: rules().find_map(|rule| rule.dedup_content),
         }
+    }
+
+    /// Whether `channel` has presence.
+    pub fn is_room(&self, channel: &str) -> bool {
+        let of_channel = |rule: &Rule| rule.presence.filter(|_| rule.pattern.matches(channel));
+        self.0.iter().find_map(of_channel).unwrap_or(false)
+    }
+
+    /// Whether any channel has.
+    pub fn has_rooms(&self) -> bool {
+        self.0.iter().any(|rule| rule.presence == Some(true))
     }
 
     /// The largest `data_size`, with the pattern of its rule.

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use moorline_core::config::{Buffers, Config, Limits, Origin, Quotas, Retention, Timeouts, Tokens};
+use moorline_core::events::Events;
 use moorline_core::issuers::Issuers;
 use moorline_core::rules::Rules;
 use moorline_core::webhook::Webhooks;
@@ -80,6 +81,7 @@ impl Settings {
             issuers: file.issuers,
             retention: file.retention,
             buffers: file.buffers,
+            events: file.events,
             channels: file.channels,
             webhooks: file.webhooks,
         };
@@ -122,6 +124,7 @@ struct File {
     issuers: Issuers,
     retention: Retention,
     buffers: Buffers,
+    events: Events,
     channels: Rules,
     webhooks: Webhooks,
 }

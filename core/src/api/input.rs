@@ -1,12 +1,14 @@
 //! Reads the bodies and names of requests. Whatever is wrong with one is a 400 that names the cause.
 
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 
 use super::Response;
+use crate::config::Config;
 use crate::name::{self, Name, NameError};
 use crate::wire::json;
 
@@ -38,6 +40,20 @@ pub(super) fn checked_channel(channel: &str) -> Result<Name, Response> {
 
 pub(super) fn checked_user(user: &str) -> Result<Name, Response> {
     name::check_user(user).map(|()| user.into()).map_err(bad_name("the user's name"))
+}
+
+pub(super) fn checked_cursor(name: &str) -> Result<Name, Response> {
+    name::check(name).map(|()| name.into()).map_err(bad_name("the cursor's name"))
+}
+
+/// The `wait` of a long poll, which is in seconds.
+pub(super) fn checked_wait(config: &Config, wait: Option<f64>) -> Result<Duration, Response> {
+    let longest = config.timeouts.long_poll;
+    let wait = Duration::try_from_secs_f64(wait.unwrap_or(0.0)).ok();
+    wait.filter(|&wait| wait <= longest).ok_or_else(|| {
+        let most = longest.as_secs_f64();
+        Response::error(400, &format!("`wait` must be from 0 to {most} seconds"))
+    })
 }
 
 /// Reads a body that must be a JSON object. `what` names it in an error.

@@ -4,21 +4,26 @@
 //! Each topic has a file, with its constructors of [`Call`] and the shapes of its answers.
 
 mod input;
+mod presence;
 mod publish;
 mod read;
+mod receipt;
 mod response;
 pub mod schema;
 mod users;
 
 use std::time::Duration;
 
+pub use presence::{Presence, PresenceQuery};
 pub(crate) use publish::push_entry;
 pub use publish::{BatchResult, Receipt};
 pub(crate) use read::DEFAULT_LIMIT;
 pub use read::ReadQuery;
+pub use receipt::{Acknowledgement, ReceiptQuery};
 pub use response::{Failure, Response};
 
 use crate::name::Name;
+use crate::store::receipt::Inquiry;
 use crate::store::{Read, Reply, Request};
 
 /// A checked request, for [`Gateway::handle_call`](crate::gateway::Gateway::handle_call).
@@ -31,6 +36,8 @@ pub(crate) enum Work {
     Ask(Request, Respond),
     /// A read that may wait this long for a message.
     Read(Read, Duration),
+    /// A look for a receipt that may wait this long for one.
+    Receipt(Inquiry, Duration),
     Revoke(Name),
 }
 

@@ -1,16 +1,14 @@
 //! Reading a channel, describing it, and the API's own cursors.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::input::{bad_name, checked_channel, parse_object};
+use super::input::{checked_channel, checked_cursor, checked_wait, parse_object};
 use super::{Call, Response, Work, schema};
 use crate::config::Config;
 use crate::id::MessageId;
-use crate::name;
+
 use crate::position::Position;
 use crate::store::{Cursor, Page, Read, Reply, Request, Start};
 use crate::wire::json;
@@ -43,7 +41,7 @@ pub struct ReadQuery {
 impl Call {
     /// `GET /v1/channels/{c}/messages`.
     pub fn read(config: &Config, channel: &str, query: ReadQuery) -> Result<Self, Response> {
-        let (most, longest) = (config.limits.page_messages, config.timeouts.long_poll);
+        let most = config.limits.page_messages;
         let bad = |msg: &str| Response::error(400, msg);
         let cursor = query.cursor.as_deref().map(own_cursor).transpose()?;
         let start = match (query.after, query.after_id, cursor) {
@@ -56,10 +54,7 @@ impl Call {
         if !(1..=most).contains(&limit) {
             return Err(bad(&format!("`limit` must be from 1 to {most}")));
         }
-        let wait = Duration::try_from_secs_f64(query.wait.unwrap_or(0.0)).ok();
-        let wait = wait.filter(|&wait| wait <= longest).ok_or_else(|| {
-            bad(&format!("`wait` must be from 0 to {} seconds", longest.as_secs_f64()))
-        })?;
+        let wait = checked_wait(config, query.wait)?;
         let (channel, bytes) = (checked_channel(channel)?, config.limits.page_size);
         Ok(Self(Work::Read(Read { channel, start, limit, bytes, watch: !wait.is_zero() }, wait)))
     }
@@ -84,8 +79,7 @@ impl Call {
 }
 
 fn own_cursor(name: &str) -> Result<Cursor, Response> {
-    name::check(name).map_err(bad_name("the cursor's name"))?;
-    Ok(Cursor { user: None, name: name.into() })
+    Ok(Cursor { user: None, name: checked_cursor(name)? })
 }
 
 impl Response {

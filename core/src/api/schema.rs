@@ -7,7 +7,7 @@ use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
 use utoipa::openapi::{RefOr, SchemaFormat};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::id::MessageId;
+use crate::id::{MessageId, SessionId};
 use crate::name;
 use crate::position::Gap;
 
@@ -97,6 +97,8 @@ schemas! {
         .minimum(Some(0))
         .maximum(Some(u64::MAX)),
     Data => of(SchemaType::AnyValue, "Any JSON value. Readers get it byte for byte."),
+    SessionId => of(Type::String, "A session, as its `welcome` names it.")
+        .pattern(Some("^[0-9a-fA-F]{32}$")),
     MessageId => of(Type::String, "A message's id, in decimal.").pattern(Some("^[1-9][0-9]{0,18}$")),
 }
 

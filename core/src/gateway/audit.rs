@@ -47,7 +47,9 @@ impl Gateway {
             let (first, step) = if all { (0, 1) } else { (self.audit.slice, ROUND) };
             self.check_heads(first, step);
             self.check_sessions(self.conns.ids(first, step));
+            self.check_rooms();
         }
+        self.renew_lease_if_due();
         self.link.ask(Request::Revocations(self.audit.revocation), Purpose::Revocations);
     }
 

@@ -48,6 +48,7 @@ impl Gateway {
         let (request, respond): (_, Respond) = match call.0 {
             Work::Ask(request, respond) => (request, respond),
             Work::Revoke(user) => (Request::Revoke(user, now.wall.seconds()), Response::done),
+            Work::Receipt(inquiry, wait) => return self.await_receipt(id, inquiry, wait),
             Work::Read(read, wait) if read.watch => return self.begin_poll(id, read, wait),
             Work::Read(read, _) => return self.pages.ask(read, Asker::Call(id)),
         };

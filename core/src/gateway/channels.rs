@@ -133,10 +133,14 @@ impl Gateway {
 
     fn move_head(&mut self, channel: ChannelKey, head: Position) {
         self.channels[channel].head = Some(head);
+        self.wake_readers(channel);
+        self.wake_polls(channel);
+    }
+
+    pub(super) fn wake_readers(&mut self, channel: ChannelKey) {
         for index in 0..self.channels[channel].readers.len() {
             self.wake(self.channels[channel].readers[index]);
         }
-        self.wake_polls(channel);
     }
 
     pub(super) fn unpin(&mut self, channel: ChannelKey) {

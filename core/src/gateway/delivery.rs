@@ -37,14 +37,22 @@ impl Gateway {
         }
     }
 
-    /// Sends the next messages, and says what the subscription waits for then.
+    /// Sends what comes next, and says what the subscription waits for then.
     fn advance(&mut self, key: SubKey, room: usize) -> Progress {
+        let has_more = self.tell_of_room(key);
+        match self.send_messages(key, room) {
+            Progress::Resting if has_more => Progress::Ready,
+            progress => progress,
+        }
+    }
+
+    fn send_messages(&mut self, key: SubKey, room: usize) -> Progress {
         let largest = self.largest_output();
         let sub = &mut self.subs[key as usize];
         let head = self.channels[sub.channel].head;
         let most = self.config.limits.unacknowledged;
         let allowed = sub.window.as_ref().map_or(usize::MAX, |window| most - window.len());
-        if allowed == 0 || Some(sub.position) == head {
+        if allowed == 0 || sub.is_paused || Some(sub.position) == head {
             return Progress::Resting;
         }
         let Some(span) = self.cache.after(sub.channel, sub.position, allowed, room) else {

@@ -119,6 +119,7 @@ impl Gateway {
     pub fn handle_shutdown(&mut self, now: Now) {
         self.now = now;
         self.stopping = true;
+        self.retire_lease();
         for id in self.conns.ids(0, 1) {
             match self.conns[id].state.stage() {
                 Stage::Idle | Stage::Upgrading => self.destroy(id, Cause::Shutdown, None),
@@ -126,6 +127,7 @@ impl Gateway {
             }
         }
         self.end_polls();
+        self.end_receipts();
     }
 
     /// Whether no connection is left and the store owes nothing.

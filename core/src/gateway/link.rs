@@ -33,6 +33,9 @@ pub(super) enum Purpose {
     Attend,
     Check(Vec<ConnId>),
     Heads(Vec<Sighting>),
+    Seat(super::seats::Asked),
+    Rooms(super::rooms::Sought),
+    Receipt(u32),
 }
 
 /// A request of an open session. If it fails the connection closes, and the client resumes.
@@ -117,6 +120,10 @@ impl Gateway {
                 self.on_ousted(&user, generation, why)
             }
             Event::Notice(Notice::Backlog) => {}
+            Event::Notice(Notice::Moved(moved)) => self.on_moved(*moved),
+            Event::Notice(Notice::Acked(channel, user, offset)) => {
+                self.on_cursor_moved(&channel, user, offset)
+            }
             Event::Notice(Notice::Doubt) => self.audit.doubt(),
         }
     }
@@ -143,6 +150,9 @@ impl Gateway {
             Purpose::Revocations => self.on_revocations(reply),
             Purpose::Attend => self.on_attended(&reply),
             Purpose::Check(ids) => self.on_checked(ids, reply),
+            Purpose::Seat(asked) => self.on_seated(asked, &reply),
+            Purpose::Rooms(sought) => self.on_rooms(sought, reply),
+            Purpose::Receipt(wait) => self.on_finding(wait, reply),
             Purpose::Heads(sightings) => self.on_heads(sightings, reply),
         }
         self.move_queue();

@@ -28,6 +28,10 @@ mod output;
 mod pages;
 mod publish;
 mod pulse;
+mod receipts;
+mod room;
+mod rooms;
+mod seats;
 mod session;
 mod signal;
 mod sorted;
@@ -80,6 +84,8 @@ enum Timer {
     Conn(ConnId),
     Redeliver(subscribe::SubKey),
     LongPoll(u32),
+    Receipt(u32),
+    ShowRoom(channels::ChannelKey),
     RetryCommit,
     RetryFetches,
     Audit,
@@ -143,6 +149,9 @@ pub struct Gateway {
     pages: pages::Pages,
     commits: publish::Commits,
     polls: calls::Polls,
+    receipts: receipts::Receipts,
+    rooms: rooms::Rooms,
+    seats: seats::Seats,
     audit: audit::Audit,
     attendance: attendance::Attendance,
     link: link::Link,
@@ -175,6 +184,9 @@ impl Gateway {
             pages: pages::Pages::new(rng.next_u64()),
             commits: publish::Commits::new(rng.next_u64()),
             polls: calls::Polls::default(),
+            receipts: receipts::Receipts::default(),
+            rooms: rooms::Rooms::default(),
+            seats: seats::Seats::default(),
             audit: audit::Audit::default(),
             attendance: attendance::Attendance::new(rng.next_u64()),
             link: link::Link::default(),
@@ -204,6 +216,8 @@ impl Gateway {
                 Timer::Conn(conn) => self.on_conn_timer(conn),
                 Timer::Redeliver(sub) => self.on_redelivery_due(sub),
                 Timer::LongPoll(poll) => self.on_poll_timeout(poll),
+                Timer::Receipt(wait) => self.inquire(wait),
+                Timer::ShowRoom(channel) => self.show_room(channel),
                 Timer::RetryCommit => self.send_commit(),
                 Timer::RetryFetches => self.resume_fetches(),
                 Timer::Audit => self.on_audit_tick(),

@@ -148,6 +148,7 @@ impl Gateway {
             limits: (&*self.config).into(),
         };
         self.send(id, &welcome);
+        self.go_online(id);
         *if resumed { &mut self.counters.resumed } else { &mut self.counters.opened } += 1;
         self.arm(id);
         self.unpark(id);
@@ -228,6 +229,7 @@ impl Gateway {
     /// Gives up what a connection held for its session. The session itself stays in the store.
     pub(super) fn release(&mut self, id: ConnId, session: Session) {
         self.let_go(session.hold);
+        self.go_away(&session);
         self.conns[id].output.ready = SmallVec::new();
         for (_, sub) in session.subs {
             self.forget_sub(sub);

@@ -26,6 +26,10 @@ pub struct Counters {
     pub redelivered: u64,
     /// Signals sent to subscribers.
     pub signals: u64,
+    /// Frames that told a subscriber of its room.
+    pub presence: u64,
+    /// Times that its lease had lapsed, and its seats were entered again.
+    pub lapses: u64,
     /// Gaps sent to subscribers.
     pub gaps: u64,
     /// Heartbeats sent.
@@ -73,7 +77,9 @@ pub struct Inventory {
     pub subscriptions: usize,
     /// Channels watched.
     pub channels: usize,
-    /// Long polls.
+    /// Those of them that have presence and a subscriber.
+    pub rooms: usize,
+    /// Long polls, for messages and for receipts.
     pub long_polls: usize,
     /// Ranges and pages that readers wait for.
     pub fetches: usize,
@@ -108,7 +114,8 @@ impl Gateway {
             users: self.users.len(),
             subscriptions: self.subs.len(),
             channels: self.channels.len(),
-            long_polls: self.polls.len(),
+            rooms: self.rooms.len(),
+            long_polls: self.polls.len() + self.receipts.len(),
             fetches: self.fetches.len() + self.pages.len(),
             timers: self.timers.armed() - 1,
             input_bytes: self.intake.bytes(),

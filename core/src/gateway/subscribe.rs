@@ -28,6 +28,8 @@ pub(super) struct Sub {
     /// The last message sent.
     pub position: Position,
     pub progress: Progress,
+    /// It keeps its seat and is told of its room, but is sent no message.
+    pub is_paused: bool,
     pub window: Option<Box<Window>>,
 }
 
@@ -62,6 +64,8 @@ impl Gateway {
         };
         let window = cursor.clone().map(|cursor| Box::new(Window::new(cursor, asked.redeliver)));
         let (channel, sub) = self.add_sub(id, name, window);
+        self.subs[sub as usize].is_paused = asked.paused;
+        self.add_view(sub, asked.presence);
         if let Some(old) = replaced {
             self.remove_sub(old);
         }
@@ -111,12 +115,17 @@ impl Gateway {
         let sub = &mut self.subs[key as usize];
         (sub.position, sub.progress) = (position, Progress::Resting);
         let (id, channel) = (sub.conn, &self.channels[sub.channel].name.clone());
-        self.send(id, &Outbound::Subscribed { channel, position, head });
+        let presence = self.config.channels.is_room(channel);
+        self.send(id, &Outbound::Subscribed { channel, position, head, presence });
+        if presence {
+            self.take_seat(key);
+        }
     }
 
     pub(super) fn on_unsubscribe(&mut self, id: ConnId, channel: &str) {
-        if let Some(sub) = self.sub_of(id, channel) {
-            self.remove_sub(sub);
+        match self.sub_of(id, channel) {
+            Some(sub) => self.remove_sub(sub),
+            None => self.leave_seat(id, channel),
         }
         self.send(id, &Outbound::Unsubscribed { channel });
     }
@@ -199,6 +208,7 @@ impl Gateway {
             place: readers.len() as u32,
             position: Position::START,
             progress: Progress::Locating,
+            is_paused: false,
             window,
         }) as SubKey;
         readers.push(key);
@@ -210,6 +220,9 @@ impl Gateway {
     fn remove_sub(&mut self, key: SubKey) {
         let Sub { conn: id, channel, progress, .. } = self.subs[key as usize];
         sorted::remove(&mut self.conns.open(id).subs, &(channel, key));
+        if self.conns.open(id).sub_on(channel).is_none() {
+            self.leave_seat(id, &self.channels[channel].name.clone());
+        }
         if progress == Progress::Ready {
             self.conns[id].output.ready.retain(|other| *other != key);
         }
@@ -220,6 +233,7 @@ impl Gateway {
     pub(super) fn forget_sub(&mut self, key: SubKey) {
         self.set_redelivery(key, None);
         let Sub { channel, place, .. } = self.subs.remove(key as usize);
+        self.forget_view(key, channel);
         let readers = &mut self.channels[channel].readers;
         readers.swap_remove(place as usize);
         if let Some(&moved) = readers.get(place as usize) {

@@ -12,6 +12,8 @@
 mod append;
 pub mod backlog;
 mod clock;
+pub mod presence;
+pub mod receipt;
 mod run;
 
 use std::sync::Arc;
@@ -30,6 +32,7 @@ use crate::dedup::Outcome;
 use crate::id::{Generation, SessionId};
 use crate::name::Name;
 use crate::position::{Gap, Position};
+use crate::presence::Version;
 use crate::quota::Holder;
 use crate::resume::Proofs;
 use crate::rights::Rights;
@@ -128,6 +131,17 @@ pub enum Request {
     SetCursor(Name, Cursor, Position),
     /// Describe a channel. Answered with [`Reply::Channel`].
     Describe(Name),
+    /// Renew a lease, and perhaps change a seat. Answered with [`Reply::Done`] or [`Reply::Lapsed`].
+    Seat(presence::Seating),
+    /// The lease will not be used again: its seats go once they have had the time to linger.
+    Retire(presence::Lease),
+    /// Read each room, unless it is at the version given. One with more than
+    /// `limits.presence_members` comes without its members. Answered with [`Reply::Rooms`].
+    Rooms(Vec<(Name, Option<Version>)>),
+    /// Read some of a room's members. Answered with [`Reply::Roster`].
+    Roll(presence::Roll),
+    /// Look for a message's receipt. Answered with [`Reply::Found`].
+    Inquire(receipt::Inquiry),
     /// Something about the backlog of the webhook with this name.
     Backlog(Name, Box<backlog::Ask>),
 }
@@ -243,6 +257,14 @@ pub enum Reply {
     BeyondHead(u64),
     /// The channel described.
     Channel(ChannelInfo),
+    /// The lease's seats are not what its shard takes them for.
+    Lapsed,
+    /// Each room in order, if it has changed.
+    Rooms(Vec<Option<presence::Roster>>),
+    /// The room read.
+    Roster(presence::Roster),
+    /// Whether the message has been acknowledged.
+    Found(receipt::Finding),
     /// The answer about a webhook's backlog.
     Backlog(backlog::Told),
 }
@@ -315,6 +337,10 @@ pub enum Notice {
     Ousted(Name, Generation, Ousted),
     /// The webhook whose backlog the receiver has fetched is behind in one more channel.
     Backlog,
+    /// A member came to or left a watched channel.
+    Moved(Box<presence::Move>),
+    /// In a channel whose acks are watched, a cursor of this user moved to this offset.
+    Acked(Name, Name, u64),
     /// Notices may have been lost, or watches forgotten.
     Doubt,
 }

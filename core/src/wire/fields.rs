@@ -50,6 +50,8 @@ fields! {
     Before = "before",
     Limit = "limit",
     From = "from",
+    Presence = "presence",
+    Paused = "paused",
 }
 
 /// The known fields of one object.

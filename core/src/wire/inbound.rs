@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::{Draft, Field, Fields, json};
 use crate::name;
 use crate::position::Position;
+use crate::presence::Version;
 use crate::refusal::Refusal;
 
 /// A client's text frame.
@@ -59,6 +60,9 @@ pub(crate) struct Subscribe<'a> {
     pub cursor: Option<Cow<'a, str>>,
     pub last: Option<u64>,
     pub redeliver: bool,
+    /// The state of the room that the client already has.
+    pub presence: Version,
+    pub paused: bool,
 }
 
 /// An error repeats a frame's `type` and `channel` only up to this length.
@@ -149,5 +153,9 @@ fn subscribe<'a>(fields: &Fields<'a>) -> Result<Subscribe<'a>, String> {
         cursor,
         last: fields.count(Field::Last)?,
         redeliver,
+        paused: fields.flag(Field::Paused)?,
+        presence: fields.read(Field::Presence, "the `version` of a `presence` frame", |raw| {
+            serde_json::from_str(raw).ok()
+        })?,
     })
 }

@@ -27,6 +27,8 @@ pub(crate) enum Outbound<'a> {
         channel: &'a str,
         position: Position,
         head: u64,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        presence: bool,
     },
     Unsubscribed {
         channel: &'a str,

@@ -21,6 +21,8 @@ const COUNTERS: &[Metric<u64>] = &[
     ("deliveries", "Messages sent to subscribers", |s| s.counters.delivered),
     ("redeliveries", "Messages sent again for want of an ack", |s| s.counters.redelivered),
     ("signals", "Signals sent to subscribers", |s| s.counters.signals),
+    ("presence_frames", "Frames that told a subscriber of its room", |s| s.counters.presence),
+    ("leases_lapsed", "Times that a shard had to enter its seats again", |s| s.counters.lapses),
     ("gaps", "Gaps sent to subscribers", |s| s.counters.gaps),
     ("heartbeats", "Heartbeats sent", |s| s.counters.heartbeats),
     ("dead_links", "Connections closed for unanswered probes", |s| s.counters.dead_links),

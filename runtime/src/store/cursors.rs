@@ -1,5 +1,6 @@
 //! Cursors. They live as long as their channel's row.
 
+use moorline_core::id::SessionId;
 use moorline_core::name::Name;
 use moorline_core::position::Position;
 use moorline_core::store::{ChannelInfo, Cursor, CursorInfo, Reply};
@@ -28,12 +29,19 @@ impl Store {
         Ok(true)
     }
 
-    pub(super) fn ack(&mut self, channel: &str, cursor: &Cursor, to: Position) -> Result<Reply> {
+    pub(super) fn ack(
+        &mut self,
+        session: SessionId,
+        channel: &str,
+        cursor: &Cursor,
+        to: Position,
+    ) -> Result<Reply> {
         let at = self.cursor(channel, cursor)?;
         let moves = to.is_after(at) || (!to.agrees_with(at) && self.is_lost(channel, at)?);
         // Beyond the head, only an id could later show that the position is from a lost log.
         if moves && (to.id.is_some() || to.offset <= self.head(channel)?.offset) {
-            return self.write_cursor(channel, cursor, to);
+            let reply = self.write_cursor(channel, cursor, to)?;
+            return self.note_ack(session, channel, cursor, at, to).map(|()| reply);
         }
         Ok(Reply::Cursor(at))
     }

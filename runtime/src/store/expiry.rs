@@ -134,8 +134,8 @@ impl Store {
     }
 
     fn expire_rows(&mut self) -> Result<bool> {
-        let mut is_behind = false;
-        for table in ["marks", "sessions", "spending"] {
+        let mut is_behind = self.expire_seats()? | (self.expire_sessions(ROWS)? == ROWS);
+        for table in ["marks", "spending"] {
             let sql = format!(
                 "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE expires <= ? LIMIT {ROWS})"
             );

@@ -12,10 +12,12 @@ mod append;
 mod backlog;
 mod cursors;
 mod db;
+mod events;
 mod expiry;
 mod journal;
 mod log;
 mod marks;
+mod presence;
 mod quotas;
 mod read;
 mod room;
@@ -28,6 +30,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use moorline_core::config::Config;
+use moorline_core::events::Ending;
 use moorline_core::hash;
 use moorline_core::id::Snowflakes;
 use moorline_core::store::{Event, Notice, Reading, Reply, Request, SteadyClock};
@@ -87,6 +90,7 @@ pub struct Store {
     holders: quotas::Holders,
     room: room::Room,
     sweep: expiry::Sweep,
+    vigil: presence::Vigil,
     forgotten: tokens::Forgotten,
     watchers: watchers::Watchers,
     backlogs: backlog::Backlogs,
@@ -134,6 +138,7 @@ impl Store {
             stale: true,
             failing: false,
             sweep: expiry::Sweep::new(now.mono),
+            vigil: presence::Vigil::default(),
             forgotten: tokens::Forgotten::load(&db, &config, now.wall)?,
             watchers: watchers::Watchers::new(shards, seed),
             backlogs: backlog::Backlogs::default(),
@@ -269,10 +274,20 @@ impl Store {
                 self.signal(from.map(|it| it.1), &channel, body)
             }
             Request::Probe => self.touch()?,
-            Request::Ack(_, channel, cursor, to) => self.ack(&channel, &cursor, to)?,
+            Request::Ack(hold, channel, cursor, to) => {
+                self.ack(hold.session, &channel, &cursor, to)?
+            }
             Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
             Request::Backlog(webhook, ask) => self.serve_backlog(shard, &webhook, *ask)?,
             Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
+            Request::Seat(seating) => self.change_seats(seating)?,
+            Request::Retire(lease) => self.retire(lease)?,
+            Request::Rooms(rooms) => {
+                let rosters = rooms.into_iter().map(|(name, known)| self.roster_since(name, known));
+                Reply::Rooms(rosters.collect::<Result<_>>()?)
+            }
+            Request::Roll(roll) => Reply::Roster(self.roster(&roll)?),
+            Request::Inquire(inquiry) => Reply::Found(self.inquire(shard, &inquiry)?),
             Request::Open { hold, holder, proofs, grant } => {
                 self.open_session(hold, holder, proofs, grant)?
             }
@@ -282,7 +297,7 @@ impl Store {
             }
             Request::Refresh(hold, grant) => self.refresh(hold.session, Some(grant))?,
             Request::Confirm(hold) => self.confirm(hold.session)?,
-            Request::End(hold) => self.end_session(hold.session)?,
+            Request::End(hold) => self.end_session(hold.session, Ending::Bye)?,
             Request::Attend(holder, left) => self.attend(holder, &left)?,
             Request::Check(holds) => {
                 Reply::Checked(holds.into_iter().map(|h| self.check(h)).collect::<Result<_>>()?)

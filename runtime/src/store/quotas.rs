@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use moorline_core::events::Ending;
 use moorline_core::hash::Map;
 use moorline_core::id::{Generation, SessionId};
 use moorline_core::name::Name;
@@ -90,7 +91,7 @@ impl Store {
         let count = self.db.one(sql, [user], |row| db::unsigned(row, 0))?.unwrap_or(0);
         for _ in 0..(count + 1).saturating_sub(self.config.quotas.sessions as u64).min(2) {
             let Some(Hold { session, generation }) = self.least_used(user)? else { break };
-            self.end_session(session)?;
+            self.end_session(session, Ending::Displaced)?;
             self.watchers.tell_all(&Notice::Ousted(user.clone(), generation, Ousted::Unknown));
         }
         Ok(())

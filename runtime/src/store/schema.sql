@@ -142,3 +142,31 @@ CREATE TABLE backlog (
     PRIMARY KEY (webhook, channel)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX backlog_set_back ON backlog (webhook, failures, due) WHERE failures > 0;
+
+-- A shard that has seats. `changes` counts what it has asked, or is -1 while its seats are removed.
+CREATE TABLE leases (
+    id INTEGER PRIMARY KEY,
+    changes INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT;
+
+-- A session in a room, or online. It is held under a `lease`, or lingers until it `expires`.
+CREATE TABLE seats (
+    channel TEXT NOT NULL, -- empty for being online
+    user TEXT NOT NULL,
+    session BLOB NOT NULL,
+    lease INTEGER,
+    expires INTEGER,
+    PRIMARY KEY (channel, user, session)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX seats_by_session ON seats (session);
+CREATE INDEX seats_by_lease ON seats (lease) WHERE lease IS NOT NULL;
+CREATE INDEX seats_by_expiry ON seats (expires) WHERE expires IS NOT NULL;
+
+-- A room that is not empty.
+CREATE TABLE rooms (
+    channel TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    users INTEGER NOT NULL,
+    sessions INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -4,6 +4,7 @@ use std::mem;
 use std::time::Duration;
 
 use moorline_core::dedup::SeqWindow;
+use moorline_core::events::{Ending, What};
 use moorline_core::hash::Map;
 use moorline_core::id::{Generation, SessionId};
 use moorline_core::name::Name;
@@ -146,6 +147,7 @@ impl Store {
             (self.lifetime(rights_for), self.hear(holder), self.steady());
         let (proof, stored) = (proofs.current, rights.as_stored());
         self.db.run(sql, (id, &user, generation, proof, stored, end, expires, holder, now))?;
+        self.emit(&user, hold.session, What::Opened)?;
         Ok(Reply::Claimed(Claimed { last_seq: 0, rights, rights_for }))
     }
 
@@ -200,6 +202,7 @@ impl Store {
                 (generation, current, previous, attempt, holder, self.steady(), from.session.0);
             self.db.run(sql, row)?;
             self.watchers.tell_all(&Notice::Ousted(user, from.generation, Ousted::Fenced));
+            self.let_seats_linger(from.session)?;
         }
         Ok(reply)
     }
@@ -213,6 +216,7 @@ impl Store {
             let (end, expires) = self.lifetime(grant.rights_for);
             let sql = "UPDATE sessions SET rights = ?, rights_end = ?, expires = ? WHERE id = ?";
             self.db.run(sql, (grant.rights.as_stored(), end, expires, session.0))?;
+            self.remove_forbidden_seats(session, &grant.user, &grant.rights)?;
         }
         self.fold_session(session)?;
         let sql = "SELECT revoked, last_seq, rights, rights_end FROM sessions WHERE id = ? AND expires > ?";
@@ -228,10 +232,31 @@ impl Store {
         Ok(Reply::Done)
     }
 
-    pub(super) fn end_session(&mut self, session: SessionId) -> Result<Reply> {
-        self.sessions.remove(&session);
-        self.db.run("DELETE FROM sessions WHERE id = ?", [session.0])?;
-        Ok(Reply::Done)
+    pub(super) fn end_session(&mut self, session: SessionId, why: Ending) -> Result<Reply> {
+        self.delete_sessions("id = ?", [session.0], why).map(|_| Reply::Done)
+    }
+
+    /// Removes up to `most` sessions that have expired, and gives their number.
+    pub(super) fn expire_sessions(&mut self, most: usize) -> Result<usize> {
+        let due = "id IN (SELECT id FROM sessions WHERE expires <= ? LIMIT ?)";
+        self.delete_sessions(due, [self.steady(), most as i64], Ending::Expired)
+    }
+
+    fn delete_sessions(
+        &mut self,
+        which: &str,
+        params: impl rusqlite::Params,
+        why: Ending,
+    ) -> Result<usize> {
+        let sql = format!("DELETE FROM sessions WHERE {which} RETURNING id, user, revoked");
+        let read = |row: &rusqlite::Row<'_>| Ok((SessionId(row.get(0)?), row.get(1)?, row.get(2)?));
+        let gone: Vec<(_, Name, bool)> = self.db.all(&sql, params, read)?;
+        // A revoked session ended when it was revoked.
+        for (session, user, _) in gone.iter().filter(|(.., revoked)| !revoked) {
+            self.sessions.remove(session);
+            self.note_end(user, *session, why)?;
+        }
+        Ok(gone.len())
     }
 
     /// The rows stay until they expire, so that a resume can be told why it fails.
@@ -240,6 +265,7 @@ impl Store {
         let ended = self.db.all(sql, [user], |row| Ok((row.get(0)?, db::unsigned(row, 1)?)))?;
         for (session, generation) in ended {
             self.sessions.remove(&SessionId(session));
+            self.note_end(user, SessionId(session), Ending::Revoked)?;
             self.watchers.tell_all(&Notice::Ousted(
                 user.clone(),
                 Generation(generation),

@@ -11,29 +11,59 @@ use super::ShardId;
 
 #[derive(Debug)]
 pub(super) struct Watchers {
-    by_channel: Map<Name, SmallVec<[u32; 4]>>,
+    of_channels: Watches,
+    /// Apart, since most channels' acks interest nobody.
+    of_acks: Watches,
     /// By shard.
     events: Vec<Vec<Event>>,
 }
 
-impl Watchers {
-    pub(super) fn new(shards: usize, seed: u64) -> Self {
-        Self { by_channel: hash::map(seed), events: vec![Vec::new(); shards] }
-    }
+#[derive(Debug)]
+struct Watches(Map<Name, SmallVec<[u32; 4]>>);
 
-    pub(super) fn watch(&mut self, shard: ShardId, channel: &Name) {
-        let shards = self.by_channel.entry(channel.clone()).or_default();
+impl Watches {
+    fn add(&mut self, shard: ShardId, channel: &Name) {
+        let shards = self.0.entry(channel.clone()).or_default();
         if !shards.contains(&(shard as u32)) {
             shards.push(shard as u32);
         }
     }
 
-    pub(super) fn unwatch(&mut self, shard: ShardId, channel: &str) {
-        let Some(shards) = self.by_channel.get_mut(channel) else { return };
+    fn remove(&mut self, shard: ShardId, channel: &str) {
+        let Some(shards) = self.0.get_mut(channel) else { return };
         shards.retain(|other| *other != shard as u32);
         if shards.is_empty() {
-            self.by_channel.remove(channel);
+            self.0.remove(channel);
         }
+    }
+
+    fn tell(&self, events: &mut [Vec<Event>], channel: &str, notice: impl FnOnce() -> Notice) {
+        if let Some(shards) = self.0.get(channel) {
+            let notice = notice();
+            for &shard in shards {
+                events[shard as usize].push(Event::Notice(notice.clone()));
+            }
+        }
+    }
+}
+
+impl Watchers {
+    pub(super) fn new(shards: usize, seed: u64) -> Self {
+        let none = || Watches(hash::map(seed));
+        Self { of_channels: none(), of_acks: none(), events: vec![Vec::new(); shards] }
+    }
+
+    pub(super) fn watch(&mut self, shard: ShardId, channel: &Name) {
+        self.of_channels.add(shard, channel);
+    }
+
+    pub(super) fn watch_acks(&mut self, shard: ShardId, channel: &Name) {
+        self.of_acks.add(shard, channel);
+    }
+
+    pub(super) fn unwatch(&mut self, shard: ShardId, channel: &str) {
+        self.of_channels.remove(shard, channel);
+        self.of_acks.remove(shard, channel);
     }
 
     pub(super) fn reply(&mut self, shard: ShardId, reply: Reply) {
@@ -42,12 +72,11 @@ impl Watchers {
 
     /// Makes the notice only if someone watches.
     pub(super) fn tell(&mut self, channel: &str, notice: impl FnOnce() -> Notice) {
-        if let Some(shards) = self.by_channel.get(channel) {
-            let notice = notice();
-            for &shard in shards {
-                self.events[shard as usize].push(Event::Notice(notice.clone()));
-            }
-        }
+        self.of_channels.tell(&mut self.events, channel, notice);
+    }
+
+    pub(super) fn tell_of_ack(&mut self, channel: &str, notice: impl FnOnce() -> Notice) {
+        self.of_acks.tell(&mut self.events, channel, notice);
     }
 
     pub(super) fn tell_shard(&mut self, shard: ShardId, notice: Notice) {

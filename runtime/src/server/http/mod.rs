@@ -6,6 +6,7 @@
 mod dead;
 mod extract;
 mod operators;
+mod presence;
 mod publish;
 mod read;
 mod routes;
@@ -38,6 +39,7 @@ fn all_routes(config: &Config) -> Routes {
     Routes::merged([
         publish::routes(),
         read::routes(config),
+        presence::routes(config),
         users::routes(),
         dead::routes(),
         operators::routes(),

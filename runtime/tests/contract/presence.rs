@@ -1,0 +1,1 @@
+//! Presence, over WebSocket and HTTP.

@@ -1,0 +1,1 @@
+//! Who is shown in a room, and when.

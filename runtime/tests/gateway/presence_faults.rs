@@ -1,0 +1,1 @@
+//! Presence when notices are lost, the store fails or a shard dies.

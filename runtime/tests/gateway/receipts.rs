@@ -1,0 +1,1 @@
+//! Waiting for one message's receipt.

@@ -1,0 +1,1 @@
+//! What a large or busy room costs.
