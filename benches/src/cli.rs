@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use clap::Parser;
 use clap::builder::RangedU64ValueParser;
+use clap::{Parser, Subcommand};
 use serde::Serializer;
 
 use crate::workload::Workload;
-use crate::{payload, target};
+use crate::{growth, payload, target};
 
 /// Keeps every run bounded in time, and every sum of times far from overflow.
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
@@ -23,7 +23,7 @@ const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
 #[command(version, after_help = EXAMPLES)]
 pub(crate) struct Cli {
     #[command(subcommand)]
-    pub(crate) workload: Workload,
+    pub(crate) job: Job,
     /// Print the result as one line of JSON
     #[arg(long, global = true, help_heading = "Run")]
     pub(crate) json: bool,
@@ -33,6 +33,17 @@ pub(crate) struct Cli {
     pub(crate) timeout: Duration,
     #[command(flatten, next_help_heading = "Server")]
     pub(crate) target: target::Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Job {
+    #[command(flatten)]
+    Load(Workload),
+    /// Send one large input of each kind, and one ten times as large: CPU and memory for each
+    ///
+    /// The first is at its default limit. Each goes to a new server whose limits allow it. A CPU
+    /// ratio well above 10 is work that grows faster than its input.
+    Growth(growth::Options),
 }
 
 const EXAMPLES: &str = "\

@@ -7,6 +7,7 @@
 
 mod check;
 mod cli;
+mod growth;
 mod measure;
 mod net;
 mod payload;
@@ -24,7 +25,7 @@ use anyhow::Result;
 use clap::Parser;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::cli::Cli;
+use crate::cli::{Cli, Job};
 use crate::net::Fleet;
 use crate::protocol::Moorline;
 use crate::report::Report;
@@ -46,16 +47,26 @@ fn run(cli: &Cli) -> Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
-    target::allow_sockets(cli.workload.connections())?;
+    let workload = match &cli.job {
+        Job::Load(workload) => workload,
+        Job::Growth(options) => {
+            return print(cli, &growth::run(options, &cli.target, cli.timeout, &interrupted)?);
+        }
+    };
+    target::allow_sockets(workload.connections())?;
     let target = Target::new(&cli.target, cli.timeout)?;
     let protocol = Moorline::new(target.key.clone())?;
     let mut fleet = Fleet::new(target.endpoint.clone(), protocol, cli.timeout, interrupted)?;
-    let outcome = cli.workload.run(&mut fleet, target.process);
+    let outcome = workload.run(&mut fleet, target.process);
     let report = Report {
         outcome: outcome.inspect_err(|_| target.show_log())?,
-        settings: &cli.workload,
+        settings: workload,
         placement: &target.placement,
     };
-    let text = if cli.json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
+    print(cli, &report)
+}
+
+fn print(cli: &Cli, report: &(impl serde::Serialize + std::fmt::Display)) -> Result<()> {
+    let text = if cli.json { serde_json::to_string(report)? + "\n" } else { report.to_string() };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

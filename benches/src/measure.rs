@@ -36,6 +36,11 @@ impl Process {
         self.read("status", rss_bytes)
     }
 
+    /// The most resident bytes that it has had.
+    pub(crate) fn peak_rss(self) -> Result<u64> {
+        self.read("status", |status| status_bytes(status, "VmHWM:"))
+    }
+
     fn read(self, file: &str, parse: fn(&str) -> Option<u64>) -> Result<u64> {
         let path = format!("/proc/{}/{file}", self.0);
         let text = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
@@ -51,7 +56,11 @@ fn cpu_ticks(stat: &str) -> Option<u64> {
 }
 
 fn rss_bytes(status: &str) -> Option<u64> {
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    status_bytes(status, "VmRSS:")
+}
+
+fn status_bytes(status: &str, label: &str) -> Option<u64> {
+    let line = status.lines().find_map(|line| line.strip_prefix(label))?;
     Some(line.strip_suffix("kB")?.trim().parse::<u64>().ok()? * 1024)
 }
 

@@ -226,3 +226,18 @@ fn a_low_open_file_limit_is_named_before_anything_starts() -> Result<()> {
     assert!(!output.status.success());
     Ok(())
 }
+
+#[test]
+fn growth_measures_each_input_at_two_sizes() -> Result<()> {
+    let output = bench("growth --percent 1 --duration 1ns --json")?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let outcome: Value = serde_json::from_slice(&output.stdout)?;
+    let cases = outcome["cases"].as_array().map_or(&[][..], |cases| cases);
+    assert_eq!(cases.len(), 13);
+    for case in cases {
+        let size = |which: &str| case[which]["size"].as_u64();
+        assert_eq!(size("usual").map(|size| size * 10), size("tenfold"));
+        assert!(case["tenfold"]["cpu_ms"].is_f64(), "{case}");
+    }
+    Ok(())
+}

@@ -10,7 +10,7 @@ use tungstenite::http::Uri;
 /// A `ws://` URL, resolved.
 #[derive(Clone, Debug)]
 pub(crate) struct Endpoint {
-    pub(super) address: SocketAddr,
+    pub(crate) address: SocketAddr,
     /// The HTTP request that opens each connection.
     pub(super) request: String,
 }

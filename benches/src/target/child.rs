@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{self, Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
@@ -17,6 +17,8 @@ const LOG_LINES_SHOWN: usize = 10;
 pub(super) struct Child {
     process: process::Child,
     log: PathBuf,
+    /// The words that it prints and that are URLs.
+    urls: Receiver<String>,
 }
 
 impl Child {
@@ -25,26 +27,26 @@ impl Child {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?);
         let process = command.spawn();
         let program = command.get_program().display();
-        Ok(Self { process: process.with_context(|| format!("cannot start {program}"))?, log })
+        let mut process = process.with_context(|| format!("cannot start {program}"))?;
+        let output = process.stdout.take().expect("it was piped");
+        let (found, urls) = mpsc::channel();
+        // The thread reads on to the end, so the server never meets a full or a closed pipe.
+        thread::spawn(move || {
+            for line in BufReader::new(output).lines().map_while(Result::ok) {
+                let urls = line.split_whitespace().filter(|word| word.contains("://"));
+                urls.for_each(|url| _ = found.send(url.to_owned()));
+            }
+        });
+        Ok(Self { process, log, urls })
     }
 
     pub(super) fn process(&self) -> Process {
         Process(self.process.id())
     }
 
-    /// Waits for the first `ws://` URL that the server prints.
-    pub(super) fn url(&mut self, timeout: Duration) -> Result<String> {
-        let output = self.process.stdout.take().expect("the URL is asked for once");
-        let (found, urls) = mpsc::channel();
-        // The thread reads on to the end, so the server never meets a full or a closed pipe.
-        thread::spawn(move || {
-            for line in BufReader::new(output).lines().map_while(Result::ok) {
-                if let Some(url) = line.split_whitespace().find(|word| word.starts_with("ws://")) {
-                    _ = found.send(url.to_owned());
-                }
-            }
-        });
-        urls.recv_timeout(timeout).map_err(|cause| match cause {
+    /// Waits for the next URL that the server prints: its clients', and then its API's.
+    pub(super) fn url(&self, timeout: Duration) -> Result<String> {
+        self.urls.recv_timeout(timeout).map_err(|cause| match cause {
             RecvTimeoutError::Timeout => anyhow!("the server did not listen in time (--timeout)"),
             RecvTimeoutError::Disconnected => anyhow!("the server ended before it listened"),
         })

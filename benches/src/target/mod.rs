@@ -49,18 +49,19 @@ pub(crate) struct Target {
     pub(crate) placement: Option<Placement>,
     /// The server is dropped before the directory that it uses.
     started: Option<(Child, TempDir)>,
+    api_key: String,
 }
 
 impl Target {
     /// Finds the server, or starts it and waits up to `timeout` for it to listen.
     pub(crate) fn new(options: &Options, timeout: Duration) -> Result<Self> {
-        let Some(endpoint) = options.url.clone() else { return Self::start(options, timeout) };
+        let Some(endpoint) = options.url.clone() else { return Self::start(options, timeout, "") };
         let secret = env::var("MOORLINE_SECRET")
             .context("--url needs the gateway's token secret in MOORLINE_SECRET")?;
         let key = Key::new(secret.as_bytes()).context("MOORLINE_SECRET")?;
         let process = options.pid.map(Process);
         process.map(Process::rss).transpose().context("--pid")?;
-        Ok(Self { endpoint, key, process, placement: None, started: None })
+        Ok(Self { endpoint, key, process, placement: None, started: None, api_key: String::new() })
     }
 
     /// Prints the end of the log of a server that was started here.
@@ -70,7 +71,15 @@ impl Target {
         }
     }
 
-    fn start(options: &Options, timeout: Duration) -> Result<Self> {
+    /// The address and the key of the HTTP API of a server that was started here. Asked once.
+    pub(crate) fn api(&self, timeout: Duration) -> Result<(String, String)> {
+        let url = self.started.as_ref().context("its HTTP API is not known")?.0.url(timeout)?;
+        Ok((url.trim_start_matches("http://").into(), self.api_key.clone()))
+    }
+
+    /// Starts a server with this `config` as the text of its file.
+    pub(crate) fn start(options: &Options, timeout: Duration, config: &str) -> Result<Self> {
+        ensure!(options.url.is_none(), "this workload starts its own servers, and takes no --url");
         let beside = env::current_exe()?.with_file_name("moorline");
         let program = options.server.as_ref().unwrap_or(&beside);
         ensure!(
@@ -89,21 +98,26 @@ impl Target {
         for name in inherited.filter(|name| name.as_encoded_bytes().starts_with(b"MOORLINE_")) {
             command.env_remove(name);
         }
-        let secret = random_secret()?;
+        let (secret, api_key) = (random_secret()?, random_secret()?);
+        // A few users stand for many here. What they publish is still counted.
+        let file = directory.path().join("config.toml");
+        std::fs::write(&file, format!("quotas.publish_size = '1PiB'\n{config}"))?;
         command
             .args(["serve", "--listen", "127.0.0.1:0", "--api-listen", "127.0.0.1:0"])
             .args(["--threads", &options.threads.to_string(), "--data-dir"])
             .arg(directory.path().join("data"))
             .env("MOORLINE_SECRET", &secret)
-            .env("MOORLINE_API_KEY", random_secret()?);
+            .env("MOORLINE_CONFIG", file)
+            .env("MOORLINE_API_KEY", &api_key);
         let log = directory.path().join("log");
-        let (mut child, placement) = host::apart(options.threads, || Child::spawn(command, log))?;
+        let (child, placement) = host::apart(options.threads, || Child::spawn(command, log))?;
         Ok(Self {
             endpoint: child.url(timeout).inspect_err(|_| child.show_log())?.parse()?,
             key: Key::new(secret.as_bytes())?,
             process: Some(child.process()),
             placement,
             started: Some((child, directory)),
+            api_key,
         })
     }
 }

@@ -97,10 +97,15 @@ impl Store {
         now: Now,
         requests: Vec<(ShardId, Request)>,
     ) -> Result<()> {
-        let Some(survey) = self.room.survey() else {
+        let Some(mut survey) = self.room.survey() else {
             self.room.allowance = None;
             return self.transact(now, requests);
         };
+        if !self.room.is_full() && self.spare(survey).is_none() {
+            // A large commit leaves the log's file long, until the next write.
+            _ = self.touch();
+            survey = self.room.survey().unwrap_or(survey);
+        }
         self.ration(survey, false)?;
         let mut result = self.transact(now, requests.clone());
         for pauses_fold in [false, true] {
@@ -134,12 +139,16 @@ impl Store {
         }
     }
 
+    /// The space beyond the reserve and what the log needs, to grow and to be checkpointed.
+    fn spare(&self, survey: Survey) -> Option<u64> {
+        (survey.free + survey.reserved).checked_sub(self.room.wanted + 2 * self.room.backlog())
+    }
+
     /// Decides how much the next transaction may write.
     fn ration(&mut self, survey: Survey, has_failed: bool) -> Result<()> {
         self.room.wanted = self.wanted_reserve(survey);
         let (space, backlog) = (survey.free + survey.reserved, self.room.backlog());
-        // Beside the reserve, the log must be able to grow to its full length and be checkpointed.
-        let spare = space.checked_sub(self.room.wanted + 2 * backlog).filter(|_| !has_failed);
+        let spare = self.spare(survey).filter(|_| !has_failed);
         // A message is written to the log and then to the database. One large one fits until none
         // does, so that publishers all learn at the same time that the disk is full.
         self.room.allowance = Some(spare.map_or(0, |spare| (spare + backlog) / 2));

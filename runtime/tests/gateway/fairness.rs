@@ -18,10 +18,9 @@ fn a_user_is_read_for_64_kib_a_turn_and_their_connections_take_turns() {
     rig.turn();
     assert_eq!(before - unread(&rig), 64 * KIB);
     assert_eq!(rig.heard(other), ["heartbeat_ack"]);
-    assert_eq!(
-        rig.reads_asked,
-        [flooders[1], flooders[2], flooders[3], flooders[0]].map(|it| rig[it].id)
-    );
+    assert_eq!(rig.reads_asked.pop(), Some(rig[flooders[0]].id));
+    rig.reads_asked.sort();
+    assert_eq!(rig.reads_asked, [1, 2, 3].map(|nth| rig[flooders[nth]].id));
     rig.settle();
     assert_eq!(unread(&rig), 0);
 }

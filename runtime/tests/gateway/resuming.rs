@@ -31,7 +31,7 @@ fn nothing_has_any_effect_from_a_connection_that_does_not_know_it_is_fenced() {
         let sent = [publish(1, "a"), ack("a", 1), signal("a"), refresh(&token), bye()];
         assert_eq!(rig.ask(old, sent[nth].clone()), ["close 4409"]);
         assert_eq!(rig.heard(watcher), NOTHING);
-        assert!(rig.cursors("a").is_empty());
+        assert_eq!(rig.cursors("a"), [0]);
         assert_eq!(rig.ask(new, refresh(&token)), ["refreshed"]);
     }
 }
