@@ -40,15 +40,15 @@ impl<'a> Publish<'a> {
         self.headers.iter().copied().chain(self.key.map(|key| (KEY_HEADERS[0], key)))
     }
 
-    /// Whether it has an idempotency key, as `key` or among `headers`.
-    fn is_keyed(&self) -> Result<bool, Error> {
+    /// Its idempotency key, as `key` or among `headers`.
+    pub(super) fn idempotency_key(&self) -> Result<Option<&'a str>, Error> {
         let is_key = |name: &str| KEY_HEADERS.iter().any(|key| key.eq_ignore_ascii_case(name));
         let mut keys = self.all_headers().filter(|(name, _)| is_key(name)).map(|(_, key)| key);
-        let Some(key) = keys.next() else { return Ok(false) };
+        let Some(key) = keys.next() else { return Ok(None) };
         if key.is_empty() || keys.any(|other| other != key) {
             return Err(Error::Invalid(Refusal::BadKey.to_string()));
         }
-        Ok(true)
+        Ok(Some(key))
     }
 }
 
@@ -60,12 +60,13 @@ pub(super) struct Body {
     data_bytes: usize,
     headers_bytes: usize,
     pub(super) keyed: bool,
+    pub(super) is_call: bool,
 }
 
 impl Body {
     pub(super) fn new(publish: Publish<'_>) -> Result<Self, Error> {
         check_name("channel", publish.channel)?;
-        let keyed = publish.is_keyed()?;
+        let keyed = publish.idempotency_key()?.is_some();
         let data = serde_json::from_str::<&RawValue>(publish.data)
             .map_err(|cause| Error::Invalid(format!("`data` is not JSON: {cause}")))?
             .get();
@@ -83,7 +84,7 @@ impl Body {
         text.extend_from_slice(br#","data":"#);
         text.extend_from_slice(data.as_bytes());
         text.push(b'}');
-        Ok(Self { text, data_bytes: data.len(), headers_bytes, keyed })
+        Ok(Self { text, data_bytes: data.len(), headers_bytes, keyed, is_call: false })
     }
 
     pub(super) fn text(&self) -> &[u8] {

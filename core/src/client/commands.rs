@@ -105,12 +105,13 @@ impl Client {
         }
         self.closing = Some(now + self.config.close_timeout);
         self.subscriptions.end(&Cause::Bye, &mut self.events);
+        self.serve_calls();
         if self.state() != State::Connected && self.is_settled() {
             self.abort(Cause::Bye);
         }
     }
 
-    fn check_running(&self) -> Result<(), Error> {
+    pub(super) fn check_running(&self) -> Result<(), Error> {
         match &self.phase {
             Phase::Over(cause) => Err(Error::Closed(cause.clone())),
             _ if self.closing.is_some() => Err(Error::Closed(Cause::Bye)),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::{code, name};
 
-/// Why a call failed. After any of these but [`OutcomeUnknown`](Self::OutcomeUnknown), a publish
-/// is surely not stored.
+/// Why a call failed. After any of these but [`OutcomeUnknown`](Self::OutcomeUnknown) and
+/// [`NoReply`](Self::NoReply), a publish is surely not stored.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The call itself is wrong, and nothing was sent.
@@ -22,6 +22,12 @@ pub enum Error {
     /// The publish may or may not be stored. Only one with an idempotency key is safe to repeat.
     #[error("outcome unknown: {0}")]
     OutcomeUnknown(String),
+    /// A call is stored, and its reply has not come. The backend will still get it.
+    #[error("the call is stored, and its reply has not come")]
+    NoReply,
+    /// A call's time ran out before it could be sent, and now it never will be.
+    #[error("the call timed out before it could be sent")]
+    Expired,
     /// Too many calls of this kind are waiting. There is room again once some are answered.
     #[error("the outbox is full")]
     OutboxFull,

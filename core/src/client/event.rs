@@ -55,6 +55,8 @@ pub enum Event {
     SessionLost(Cause),
     /// The one answer to a publish.
     Published(Ticket, Result<Stored, Error>),
+    /// The one answer to a call.
+    Replied(Ticket, Result<Box<Message>, Error>),
     /// The one answer to a request for history.
     History(Ticket, Result<Vec<Message>, Error>),
     /// [`poll_delivery`](super::Client::poll_delivery) has something for this channel. It is not

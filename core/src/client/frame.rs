@@ -67,6 +67,7 @@ pub(super) struct Frame<'a> {
     pub(super) msg: String,
     pub(super) retry_after_ms: u64,
     pub(super) session: Option<String>,
+    pub(super) user: Option<String>,
     pub(super) resume: Option<String>,
     pub(super) last_seq: u64,
     pub(super) expires_in_ms: Option<u64>,

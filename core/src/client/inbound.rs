@@ -44,6 +44,7 @@ impl Client {
             }
             _ => self.handle_frame(now, &mut frame, text.len()),
         });
+        self.serve_calls();
         match handled {
             Ok(()) => self.after_input(now, took),
             Err(cause) => self.disconnect(now, cause, retry_after),
@@ -76,6 +77,7 @@ impl Client {
             return Err(Cause::SessionShared);
         }
         self.outbox.handle_welcome(frame.last_seq)?;
+        self.user = frame.user.map(Into::into);
         self.credentials.handle_welcome(now, &session, &resume, left);
 
         if self.outbox.is_empty() {

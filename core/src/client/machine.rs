@@ -9,6 +9,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro128PlusPlus;
 
 use super::body::Body;
+use super::calls::Calls;
 use super::credentials::Credentials;
 use super::error::Remedy;
 use super::event::Events;
@@ -19,6 +20,7 @@ use super::outbox::Outbox;
 use super::subscriptions::Subscriptions;
 use super::{Action, Cause, Config, Event, Link, State, Ticket, TokenError};
 use crate::heartbeat::{self, Probing, Verdict};
+use crate::name::Name;
 use crate::time::Instant;
 use crate::wire::{Announced, json};
 
@@ -69,6 +71,10 @@ pub struct Client {
     pub(super) outbox: Outbox,
     pub(super) subscriptions: Subscriptions,
     pub(super) histories: Histories,
+    /// Absent until the first call.
+    pub(super) calls: Option<Box<Calls>>,
+    /// Whom the last welcome named.
+    pub(super) user: Option<Name>,
     pub(super) events: Events,
     pub(super) rng: Xoshiro128PlusPlus,
     /// Once the application has closed the client: when it stops waiting for answers.
@@ -127,6 +133,8 @@ impl Client {
             outbox: Outbox::default(),
             subscriptions: Subscriptions::default(),
             histories: Histories::default(),
+            calls: None,
+            user: None,
             events: Events::new(),
             rng: Xoshiro128PlusPlus::seed_from_u64(seed),
             closing: None,
@@ -227,6 +235,7 @@ impl Client {
             self.handle_token(now, ticket, Err(error));
         }
         self.subscriptions.handle_timeout(now);
+        self.expire_calls(now);
         match self.phase {
             Phase::Waiting { until } if until <= now => self.connect(now),
             Phase::Dialing { until, .. } if until <= now => {
@@ -263,18 +272,15 @@ impl Client {
             Phase::Over(_) => return None,
         };
         let token = self.credentials.asked().map(|(_, until)| until);
-        let all = [phase, token, self.refresh_at(), self.subscriptions.deadline(), self.closing];
+        let call = self.calls.as_ref().and_then(|calls| calls.deadline());
+        let all =
+            [phase, token, call, self.refresh_at(), self.subscriptions.deadline(), self.closing];
         all.into_iter().flatten().min()
     }
 
     /// The next thing for the driver to do.
     pub fn poll_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
-    }
-
-    /// The next thing for the application to know.
-    pub fn poll_event(&mut self) -> Option<Event> {
-        self.events.pop_front()
     }
 
     /// Appends the next text message for [`link`](Self::link) to `out`, if there is one. From then

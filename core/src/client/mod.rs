@@ -4,6 +4,7 @@
 //! [`WsClient`] joins it to a WebSocket, which leaves a driver only bytes to move.
 
 mod body;
+mod calls;
 mod commands;
 mod config;
 mod credentials;

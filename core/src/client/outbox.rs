@@ -33,6 +33,8 @@ pub(super) struct Outbox {
     /// round trip.
     window: Option<usize>,
     setbacks: u8,
+    /// Whether a reply would be heard. Until then a call waits, and so does all that follows it.
+    pub(super) may_call: bool,
     waiting: VecDeque<Entry>,
     bytes: usize,
 }
@@ -62,6 +64,15 @@ impl Outbox {
         let entry = Entry { ticket, body, first_sent: None, carried: false, withheld: None };
         self.waiting.push_back(entry);
         Ok(())
+    }
+
+    /// Takes a publish back, and says so, if it has never been sent.
+    pub(super) fn withdraw(&mut self, ticket: Ticket) -> bool {
+        let found = self.waiting.binary_search_by_key(&ticket, |entry| entry.ticket).ok();
+        let unsent = found.filter(|&index| !self.waiting[index].carried);
+        let Some(entry) = unsent.and_then(|index| self.waiting.remove(index)) else { return false };
+        self.bytes -= entry.body.text().len();
+        true
     }
 
     /// Starts again from the oldest unanswered publish, if the gateway's count agrees with ours.
@@ -109,7 +120,11 @@ impl Outbox {
         limits: &Announced,
         events: &mut Events,
     ) -> bool {
-        while let Some(mut entry) = self.waiting.pop_front() {
+        let may_call = self.may_call;
+        let may_leave = |entry: &Entry| may_call || !entry.body.is_call || entry.carried;
+        while self.waiting.front().is_some_and(may_leave)
+            && let Some(mut entry) = self.waiting.pop_front()
+        {
             if let Err(error) = entry.check(now, seq, limits) {
                 self.settle(entry, Err(error), events);
                 continue;
@@ -165,7 +180,8 @@ impl Outbox {
             }
         }
         kept.append(&mut self.waiting);
-        *self = Self { waiting: kept, bytes: self.bytes, ..Self::default() };
+        *self =
+            Self { waiting: kept, bytes: self.bytes, may_call: self.may_call, ..Self::default() };
     }
 
     pub(super) fn fail(&mut self, cause: &Cause, events: &mut Events) {

@@ -1,6 +1,7 @@
 //! The client against a scripted gateway.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod calling;
 mod connecting;
 mod failover;
 mod liveness;

@@ -163,6 +163,7 @@ impl App {
                 cause.iter().for_each(|cause| self.judge(cause));
             }
             Event::SessionLost(cause) => self.judge(&cause),
+            Event::Replied(ticket, _) => panic!("{ticket:?} is no call"),
             Event::Acked(..) | Event::Warning(_) => {}
         }
     }

@@ -40,6 +40,8 @@ enum Command {
     Token(token::Token),
     /// Publish one message
     Pub(publish::Publish),
+    /// Publish one message, and print the backend's reply
+    Call(publish::Call),
     /// Print a channel's messages as JSON Lines
     Sub(subscribe::Subscribe),
 }
@@ -73,6 +75,7 @@ impl Cli {
             Command::Serve(serve) => runtime.block_on(serve.run(settings)),
             Command::Token(token) => token.run(settings),
             Command::Pub(publish) => runtime.block_on(publish.run(settings, is_listen_set)),
+            Command::Call(call) => runtime.block_on(call.run(settings, is_listen_set)),
             Command::Sub(subscribe) => runtime.block_on(subscribe.run(settings, is_listen_set)),
         };
         // A write to a pipe that nobody reads may never return.

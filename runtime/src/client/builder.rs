@@ -73,7 +73,7 @@ where
     }
 
     /// Makes the client repeatable, for a simulation: its randomness comes from `seed`, and it
-    /// reads no clock but tokio's.
+    /// reads no clock but tokio's. Calls take their ids from it, so give each client its own.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
     }

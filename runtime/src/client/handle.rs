@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use moorline_core::client::Ticket;
 use moorline_core::name;
@@ -57,6 +58,28 @@ impl Client {
     /// As [`publish`](Self::publish), for JSON text, with an idempotency key and headers if wanted.
     pub fn publish_raw(&self, publish: Publish<'_>) -> Answer<Stored> {
         self.shared().call(|it| Answer::new(it.ws.client.publish(publish), &mut it.publishers))
+    }
+
+    /// Publishes `data` as JSON, and waits at most `timeout` for the backend's reply to it. Lost
+    /// connections and restarts of the gateway only delay it. Closing the client ends the wait.
+    pub fn call(
+        &self,
+        channel: &str,
+        data: &(impl Serialize + ?Sized),
+        timeout: Duration,
+    ) -> Answer<Message> {
+        match to_json(data) {
+            Ok(data) => self.call_raw(Publish::new(channel, &data), timeout),
+            Err(error) => Answer::new(Err(error), &mut Askers::new()),
+        }
+    }
+
+    /// As [`call`](Self::call), for JSON text. A call that repeats an idempotency key is not stored
+    /// again, and gets the first one's reply.
+    pub fn call_raw(&self, publish: Publish<'_>, timeout: Duration) -> Answer<Message> {
+        self.shared().call(|it| {
+            Answer::new(it.ws.client.call(it.clock.now(), publish, timeout), &mut it.callers)
+        })
     }
 
     /// Sends `data` to whoever is subscribed now. It is not stored, answered or sent again.

@@ -50,6 +50,7 @@ pub(super) struct Machine {
     pub(super) driver: Option<Waker>,
     pub(super) readers: BTreeMap<Name, Waker>,
     pub(super) publishers: Askers<Stored>,
+    pub(super) callers: Askers<Message>,
     pub(super) historians: Askers<Vec<Message>>,
 }
 
@@ -72,6 +73,7 @@ impl Shared {
             driver: None,
             readers: BTreeMap::new(),
             publishers: Askers::new(),
+            callers: Askers::new(),
             historians: Askers::new(),
         })))
     }
@@ -99,6 +101,9 @@ impl Machine {
         while let Some(event) = self.ws.client.poll_event() {
             match event {
                 Event::Published(ticket, result) => answer(&mut self.publishers, ticket, result),
+                Event::Replied(ticket, result) => {
+                    answer(&mut self.callers, ticket, result.map(|it| *it))
+                }
                 Event::History(ticket, result) => answer(&mut self.historians, ticket, result),
                 Event::Readable(channel) => self.readers.remove(&channel).map_or((), Waker::wake),
                 Event::State(state, cause) => {

@@ -41,3 +41,4 @@ mod store_away;
 mod subscribing;
 mod tokens;
 mod upgrade;
+mod webhooks;

@@ -275,7 +275,7 @@ impl World {
             Event::History(..) => self.actors[client].histories -= 1,
             Event::SessionLost(_) => self.check.session_lost(client),
             Event::State(state, Some(cause)) => self.on_disconnect(client, state, &cause),
-            Event::State(_, None) | Event::Warning(_) => {}
+            Event::Replied(..) | Event::State(_, None) | Event::Warning(_) => {}
         }
     }
 

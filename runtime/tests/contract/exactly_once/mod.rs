@@ -1,7 +1,7 @@
 //! The promises end to end: fifty of our own clients publish and read through a proxy that cuts
 //! their links, while the server is killed again and again.
 
-mod proxy;
+pub(crate) mod proxy;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;

@@ -16,8 +16,8 @@ use crate::support::ANY_PORT;
 /// Above the upgrade, the `hello` and the `welcome`: a cut after this many bytes hits messages.
 const OPENING: u64 = 1000;
 
-pub(super) struct Proxy {
-    pub(super) address: SocketAddr,
+pub(crate) struct Proxy {
+    pub(crate) address: SocketAddr,
     /// `None` while the server is down, since its port may then be given to another.
     target: RwLock<Option<SocketAddr>>,
     /// Links cut while they were being opened.
@@ -30,6 +30,15 @@ pub(super) struct Proxy {
 
 impl Proxy {
     pub(super) async fn start(target: SocketAddr) -> Arc<Self> {
+        Self::cutting(target, [8_000, 80_000]).await
+    }
+
+    /// One that cuts nothing, and only gives a server that restarts a lasting address.
+    pub(crate) async fn steady(target: SocketAddr) -> Arc<Self> {
+        Self::cutting(target, [u64::MAX; 2]).await
+    }
+
+    async fn cutting(target: SocketAddr, most: [u64; 2]) -> Arc<Self> {
         let listener = TcpListener::bind(ANY_PORT).await.unwrap();
         let proxy = Arc::new(Self {
             address: listener.local_addr().unwrap(),
@@ -38,20 +47,20 @@ impl Proxy {
             cut_upstream: 0.into(),
             cut_downstream: 0.into(),
         });
-        tokio::spawn(proxy.clone().accept(listener));
+        tokio::spawn(proxy.clone().accept(listener, most));
         proxy
     }
 
     /// Says where the server is now. It blocks, so it is for a thread outside the runtime.
-    pub(super) fn aim(&self, target: Option<SocketAddr>) {
+    pub(crate) fn aim(&self, target: Option<SocketAddr>) {
         *self.target.blocking_write() = target;
     }
 
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
+    async fn accept(self: Arc<Self>, listener: TcpListener, most: [u64; 2]) {
         let mut rng = ChaCha8Rng::seed_from_u64(1);
         loop {
             let (client, _) = listener.accept().await.unwrap();
-            let budgets = [8_000, 80_000].map(|most| rng.random_range(1..most));
+            let budgets = most.map(|most| rng.random_range(1..most));
             tokio::spawn(self.clone().link(client, budgets));
         }
     }

@@ -1,0 +1,60 @@
+//! `[[webhooks]]` as people write it.
+
+use super::Backend;
+use super::backend::secret;
+use crate::support::*;
+
+#[test]
+fn a_bad_webhook_stops_the_start_with_its_cause_and_without_its_secrets() {
+    let good = Backend::new().config("");
+    let (secret, key) = (secret(), format!("secret = '{}'", secret()));
+    for (config, words) in [
+        (good.replace("whsec_", ""), &["line 5", "starts with `whsec_`"][..]),
+        (good.replace(&secret, "whsec_c2hvcnQ="), &["line 5", "24 to 64 bytes"]),
+        (good.replace(&key, ""), &["`secret` or `secret_env`"]),
+        (good.replace("secret =", "secret_env ="), &["must name a variable"]),
+        (good.replace(&key, "secret_env = 'UNSET'"), &["shop", "UNSET is not set"]),
+        (good.replace("http://", "ftp://me:hunter2@"), &["line 4", "`https://`"]),
+        (good.replace("http://", ""), &["line 4", "write a URL"]),
+        (good.replace("['*']", "[]"), &["line 3", "at least one channel"]),
+        (good.replace("['*']", "['a*']"), &["line 3", "`*`"]),
+        (good.replace("'shop'", "'my shop'"), &["letters, digits"]),
+        (good.replace("max_backoff", "retries"), &["line 6", "retries"]),
+        (good.repeat(2), &["two webhooks are named \"shop\""]),
+    ] {
+        let complaint = fails(&mut Home::new(&config).serve());
+        assert_mentions(&complaint, words);
+        assert!(!complaint.contains(&secret[6..]) && !complaint.contains("hunter2"), "{complaint}");
+    }
+}
+
+#[test]
+fn secrets_from_a_variable_each_sign_and_nothing_secret_is_logged() {
+    let backend = Backend::new();
+    let config =
+        backend.config("").replace(&format!("secret = '{}'", secret()), "secret_env = 'KEYS'");
+    let home =
+        Home::new(&config.replace("http://", "HTTP://me:hunter2@").replace("a=1", "a=hunter2"));
+    let keys = format!("whsec_{} {}\r\n", "A".repeat(32), secret());
+    let server = home.start_with(home.serve().env("KEYS", keys).env("MOORLINE_LOG", "trace"));
+    server.post("a", 1);
+    let posted = backend.next();
+    assert_eq!(posted.headers["webhook-signature"].split(' ').count(), 2);
+    assert_eq!(posted.headers["authorization"], "Basic bWU6aHVudGVyMg==");
+    drop(posted);
+    backend.next();
+    let log = server.process.stderr();
+    assert_mentions(&log, &["the connection broke"]);
+    assert!(!log.contains("hunter2") && !log.contains(&secret()[6..]), "{log}");
+}
+
+#[test]
+fn https_speaks_tls_and_sends_nothing_to_a_server_that_does_not() {
+    let backend = Backend::new();
+    let home = Home::new(&backend.config("timeout = '200ms'").replace("http:", "https:"));
+    let server = home.start();
+    server.post("a", 1);
+    server.await_webhook_metric("breaker", 2);
+    assert_mentions(&server.process.stderr(), &["no connection"]);
+    assert_eq!(server.webhook_metric("failing_channels"), 0);
+}
