@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use moorline_core::client::Bound;
+use moorline_core::config::Config;
 use moorline_core::heartbeat::Probing;
 use rand::{RngExt, SeedableRng};
 
@@ -18,7 +19,7 @@ pub fn plan(seed: u64) -> Plan {
     let mut draw =
         Draw { rng: Rng::seed_from_u64(!seed), clients: 0, users: 0, channels: Vec::new() };
     let is_calm = draw.chance(0.05);
-    let setup = draw.setup(is_calm);
+    let mut setup = draw.setup(is_calm);
     draw.choose_channels();
     let length = draw.range(4000, 30_000);
     let mut steps = Vec::new();
@@ -33,6 +34,9 @@ pub fn plan(seed: u64) -> Plan {
     }
     if !is_calm {
         draw.faults(length, &mut steps);
+        if draw.chance(0.1) {
+            draw.squeeze(length, &mut setup, &mut steps);
+        }
     }
     steps.sort_by_key(|&(at, _)| at);
     Plan { seed, setup, steps }
@@ -147,6 +151,12 @@ impl Draw {
         let Setup { gateway, client, .. } = setup;
         self.vary(&mut gateway.buffers.write_size, &[200, 2000]);
         self.vary(&mut gateway.buffers.commit_size, &[1, 1000]);
+        self.vary(&mut gateway.buffers.share_size, &[1, 2000]);
+        self.vary(&mut gateway.buffers.input_size, &[1, 20_000]);
+        self.vary(&mut gateway.buffers.output_size, &[1, 5000]);
+        self.vary(&mut gateway.buffers.handshakes, &[2, 4]);
+        self.vary(&mut gateway.buffers.claims, &[1, 2]);
+        self.vary(&mut gateway.quotas.signals, &[1, 2]);
         self.vary(&mut gateway.limits.unacknowledged, &[2, 5, 20]);
         self.vary(&mut gateway.limits.refusals, &[1, 2]);
         self.vary(&mut gateway.limits.subscriptions, &[2, 3]);
@@ -223,6 +233,35 @@ impl Draw {
             92..96 => Step::LongPoll(self.channel(), self.scale(3000)),
             _ => Step::Entrust(client, self.chance(0.4)),
         }
+    }
+
+    /// Leaves no room to spare, and has everyone send large messages as their links give out.
+    fn squeeze(&mut self, length: u64, setup: &mut Setup, steps: &mut Vec<(u64, Step)>) {
+        let twins = steps.iter().filter(|(_, step)| matches!(step, Step::Fault(Fault::Twin(_))));
+        let Config { buffers, limits, timeouts, .. } = &mut setup.gateway;
+        // A connection that has died unnoticed keeps its seat for as long as silence may last.
+        if timeouts.silence < Duration::from_secs(30) {
+            limits.connections = (self.clients + twins.count() as u64).try_into().ok();
+        }
+        (buffers.claims, setup.split) = (1, 0.8);
+        limits.data_size = 20_000;
+        (buffers.input_size, buffers.output_size, buffers.cache_size) = (1, 1, 1);
+        (buffers.write_size, setup.window, setup.shards) = (2000, 2000, 1);
+        // Or the stalls would be taken for dead links before they held anyone up.
+        (setup.client.probing, setup.client.prompt) = (Probing::Off, false);
+        let (room, at) = (Channel::Room(0), self.range(1000, length));
+        for client in 0..setup.clients {
+            let large = Burst { size: 15_000, ..Burst::plain(room, 1) };
+            let stall = |way| Fault::Stall(client, way, 8000);
+            let fault = self.pick(&[stall(Way::Up), stall(Way::Down), Fault::BlackHole(client, 1)]);
+            steps.push((0, Step::Subscribe(client, room, Start::Live)));
+            steps.extend([(at, Step::Signal(client, room)); 3]);
+            steps.extend([at, at + 1000].map(|at| (at, Step::Publish(client, large))));
+            // While the first message is on its way.
+            steps.push((at + self.range(setup.latency.0, setup.latency.1), Step::Fault(fault)));
+        }
+        let at = self.range(0, length);
+        steps.extend([Fault::StallStore(4000), Fault::Storm].map(|it| (at, Step::Fault(it))));
     }
 
     fn faults(&mut self, length: u64, steps: &mut Vec<(u64, Step)>) {

@@ -33,6 +33,7 @@ pub(crate) struct Frame<'a> {
     pub op: &'a str,
     pub code: u16,
     pub msg: Cow<'a, str>,
+    pub retry_after_ms: Option<u64>,
     pub seq: u64,
     pub channel: &'a str,
     pub offset: u64,

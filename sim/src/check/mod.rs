@@ -6,6 +6,7 @@
 
 mod access;
 mod frames;
+mod load;
 mod log;
 mod readers;
 mod wire;
@@ -83,6 +84,7 @@ pub(crate) struct Checker {
     logs: log::Logs,
     readers: readers::Readers,
     access: access::Access,
+    load: load::Load,
     /// For each rollback, the time of its backup and its own.
     rollbacks: Vec<(Time, Time)>,
 }
@@ -100,7 +102,7 @@ macro_rules! require {
 pub(crate) use require;
 
 impl Checker {
-    pub(crate) fn new(focus: Option<Focus>) -> Self {
+    pub(crate) fn new(focus: Option<Focus>, signals_per_second: usize) -> Self {
         Self {
             now: 0,
             peer: None,
@@ -110,6 +112,7 @@ impl Checker {
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
             access: access::Access::default(),
+            load: load::Load::new(signals_per_second),
             rollbacks: Vec::new(),
         }
     }

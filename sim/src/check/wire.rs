@@ -58,6 +58,7 @@ impl Checker {
                     })
                 }
                 "refresh" => wire.refreshing = token,
+                "signal" => self.signal_sent(),
                 "publish" => {
                     let channel = Channel::named(frame.channel);
                     let is_allowed = channel != Some(Channel::Vault)
@@ -263,7 +264,9 @@ impl Checker {
             (4401, _) if frame.msg.contains("rights have ended") => {
                 self.tally.note(Situation::RightsEnded)
             }
-            (1012 | 1013 | 4401 | 4403, _) | (413, "signal") | (429, "subscribe") => {}
+            (1012 | 1013, _) => self.sent_away(frame),
+            (429, "signal") => self.signal_refused(),
+            (4401 | 4403, _) | (413, "signal") | (429, "subscribe") => {}
             // An ack may cross the end of its subscription on its way.
             (400, "ack") if channel == Some(Channel::Vault) => {}
             _ => self.fail(Promise::Protocol, None, format!("a correct client got {frame:?}")),

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use moorline::shard::Status;
+use moorline_core::breaker::Health;
 use moorline_core::client::State;
-use moorline_core::gateway::{Cause, Deadline};
+use moorline_core::gateway::{Cause, Deadline, Stage};
 use moorline_core::gateway::{Inventory, Transition};
 
 use super::reading::Reading;
@@ -154,7 +155,11 @@ impl World {
             status.inventory;
         let peak = &mut self.check.tally.peak_bytes;
         *peak = (*peak).max((input_bytes + output_bytes + commit_bytes + cache_bytes) as u64);
-        self.shards[shard].status = Some(status);
+        let is_broken = status.inventory.store == Health::HardBroken;
+        self.check.tally.add(Situation::BreakerOpen, is_broken.into());
+        let deferred = |status: Status| status.counters.deferred;
+        let before = self.shards[shard].status.replace(status).map_or(0, deferred);
+        self.check.tally.add(Situation::Deferred, deferred(status).saturating_sub(before));
     }
 
     /// Counts what only a shard can see. Nothing is judged by it.
@@ -162,6 +167,12 @@ impl World {
         let situation = match (transition.cause, transition.code) {
             (Cause::Timeout(Deadline::Silence | Deadline::Stall), _) => Situation::SilentClient,
             (Cause::Denied, Some(1013)) => Situation::LateAttempt,
+            (Cause::Overload, _) if transition.from < Stage::Active => Situation::GuestsCrowded,
+            (Cause::Overload, Some(1013))
+                if (transition.from, transition.to) == (Stage::Active, Stage::Closed) =>
+            {
+                Situation::ReaderShed
+            }
             _ => return,
         };
         self.check.tally.note(situation);

@@ -142,7 +142,7 @@ impl World {
             ),
             config: Arc::new(config),
             key: Key::new(&[7; 32]).expect("it is long enough"),
-            check: Checker::new(focus),
+            check: Checker::new(focus, plan.setup.gateway.quotas.signals),
             orders: VecDeque::new(),
             agenda: Agenda::default(),
             client_config: Arc::new(setup.client.clone()),
