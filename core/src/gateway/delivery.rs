@@ -39,10 +39,14 @@ impl Gateway {
 
     /// Sends what comes next, and says what the subscription waits for then.
     fn advance(&mut self, key: SubKey, room: usize) -> Progress {
-        let has_more = self.tell_of_room(key);
-        match self.send_messages(key, room) {
-            Progress::Resting if has_more => Progress::Ready,
-            progress => progress,
+        match self.tell_of_room(key) {
+            None => self.send_messages(key, room),
+            // Messages get their turn too, or a busy room would keep them from a slow reader.
+            Some(Progress::Ready) => match self.send_messages(key, room) {
+                Progress::Resting => Progress::Ready,
+                progress => progress,
+            },
+            Some(progress) => progress,
         }
     }
 

@@ -9,6 +9,8 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use serde::Serialize;
 
+use super::intake::SMALL;
+use super::ledger::Ledger;
 use crate::presence::{Headcount, Member, Version};
 use crate::store::presence::{Move, Roster};
 use crate::wire::json;
@@ -35,6 +37,13 @@ pub(super) struct Room {
     changes: VecDeque<Bytes>,
     /// The state shown, whole, once someone has needed it.
     whole: Option<Bytes>,
+}
+
+/// What a room's frames are made with.
+#[derive(Clone, Copy)]
+pub(super) struct Press<'a> {
+    pub channel: &'a str,
+    pub ledger: &'a Ledger,
 }
 
 /// The `presence` frame.
@@ -104,7 +113,7 @@ impl Room {
     }
 
     /// Shows what is known.
-    pub(super) fn show(&mut self, channel: &str) {
+    pub(super) fn show(&mut self, press: Press<'_>) {
         let Some(known) = &self.known else { return };
         let Some(before) = self.shown.replace(known.clone()) else { return };
         self.whole = None;
@@ -114,7 +123,7 @@ impl Room {
                 if self.changes.len() == KEPT {
                     self.changes.pop_front();
                 }
-                self.changes.push_back(known.change(channel, beyond(new, old), beyond(old, new)));
+                self.changes.push_back(known.change(press, beyond(new, old), beyond(old, new)));
             }
             _ => self.changes.clear(),
         }
@@ -127,25 +136,30 @@ impl Room {
     }
 
     /// The first frame for a subscriber who says that it has the members as of the version `held`.
-    pub(super) fn first_frame(&mut self, channel: &str, held: Version) -> Bytes {
+    pub(super) fn first_frame(&mut self, press: Press<'_>, held: Version) -> Bytes {
         let shown = self.shown.as_ref().expect("nobody is sent a room that is not shown");
         let Some(members) = &shown.members else {
-            let frame = Frame { channel, count: shown.count, crowded: true, ..Frame::default() };
-            return self.whole.get_or_insert_with(|| frame.encode()).clone();
+            let frame = Frame {
+                channel: press.channel,
+                count: shown.count,
+                crowded: true,
+                ..Frame::default()
+            };
+            return self.whole.get_or_insert_with(|| frame.encode(press.ledger)).clone();
         };
         if held.is_some() && held == shown.version {
-            return shown.change(channel, Vec::new(), Vec::new());
+            return shown.change(press, Vec::new(), Vec::new());
         }
-        let frame = Frame { members: Some(members), ..shown.frame(channel) };
-        self.whole.get_or_insert_with(|| frame.encode()).clone()
+        let frame = Frame { members: Some(members), ..shown.frame(press.channel) };
+        self.whole.get_or_insert_with(|| frame.encode(press.ledger)).clone()
     }
 
     /// The next frame for a subscriber at the state `serial`, and the state that it leads to.
-    pub(super) fn frame_after(&mut self, channel: &str, serial: u64) -> Option<(Bytes, u64)> {
+    pub(super) fn frame_after(&mut self, press: Press<'_>, serial: u64) -> Option<(Bytes, u64)> {
         let behind = usize::try_from(self.serial - serial).ok().filter(|&behind| behind > 0)?;
         Some(match self.changes.len().checked_sub(behind) {
             Some(index) => (self.changes[index].clone(), serial + 1),
-            None => (self.first_frame(channel, None), self.serial),
+            None => (self.first_frame(press, None), self.serial),
         })
     }
 
@@ -160,16 +174,18 @@ impl State {
         Frame { channel, version: self.version, count: self.count, ..Frame::default() }
     }
 
-    fn change(&self, channel: &str, joined: Vec<&Member>, left: Vec<&Member>) -> Bytes {
-        Frame { joined: Some(joined), left: Some(left), ..self.frame(channel) }.encode()
+    fn change(&self, press: Press<'_>, joined: Vec<&Member>, left: Vec<&Member>) -> Bytes {
+        Frame { joined: Some(joined), left: Some(left), ..self.frame(press.channel) }
+            .encode(press.ledger)
     }
 }
 
 impl Frame<'_> {
-    fn encode(&self) -> Bytes {
+    fn encode(&self, ledger: &Ledger) -> Bytes {
         let mut out = Vec::new();
         ws::write_text(&mut out, None, |out| json::value(out, self));
-        out.into()
+        // The small frames of many rooms would crowd the budget, and no reader is stuck in them.
+        if out.len() > SMALL { ledger.enter(out) } else { out.into() }
     }
 }
 

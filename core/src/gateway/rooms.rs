@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::channels::ChannelKey;
 use super::link::Purpose;
-use super::room::Room;
-use super::subscribe::SubKey;
+use super::room::{Press, Room};
+use super::subscribe::{Progress, SubKey};
 use super::{Gateway, Timer};
 use crate::name::Name;
 use crate::presence::Version;
@@ -121,23 +121,24 @@ impl Gateway {
         }
     }
 
-    /// Sends the subscription a frame about its room, and says whether it had one to get.
-    pub(super) fn tell_of_room(&mut self, key: SubKey) -> bool {
-        let sub = &self.subs[key as usize];
-        let Some(Open { room, views, .. }) = self.rooms.open.get_mut(&sub.channel) else {
-            return false;
-        };
-        let name = &self.channels[sub.channel].name;
-        let next = match views[&key] {
-            View::Due(held) => room.serial().map(|serial| (room.first_frame(name, held), serial)),
-            View::At(serial) => room.frame_after(name, serial),
+    /// Sends the subscription a frame about its room if one is owed, and then says what comes next.
+    pub(super) fn tell_of_room(&mut self, key: SubKey) -> Option<Progress> {
+        let (sub, largest) = (&self.subs[key as usize], self.largest_output());
+        let Open { room, views, .. } = self.rooms.open.get_mut(&sub.channel)?;
+        let press =
+            Press { channel: &self.channels[sub.channel].name, ledger: &self.backlog.ledger };
+        let (frame, serial) = match views[&key] {
+            View::Due(held) => room.serial().map(|serial| (room.first_frame(press, held), serial)),
+            View::At(serial) => room.frame_after(press, serial),
             _ => None,
-        };
-        let Some((frame, serial)) = next else { return false };
+        }?;
+        if frame.len() > largest {
+            return Some(self.defer(key));
+        }
         views.insert(key, View::At(serial));
         self.counters.presence += 1;
         self.write_shared(sub.conn, frame);
-        true
+        Some(Progress::Ready)
     }
 
     pub(super) fn on_moved(&mut self, moved: Move) {
@@ -162,7 +163,8 @@ impl Gateway {
         let open = self.rooms.open.get_mut(&channel).expect("its timer goes with it");
         let pause = (PAUSE_EACH * open.views.len() as u32).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         (open.is_due, open.paused_until) = (false, self.now.mono + pause);
-        open.room.show(&self.channels[channel].name);
+        open.room
+            .show(Press { channel: &self.channels[channel].name, ledger: &self.backlog.ledger });
         for view in open.views.values_mut() {
             if let View::Waiting(held) = *view {
                 *view = View::Due(held);

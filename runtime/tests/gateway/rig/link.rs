@@ -60,6 +60,16 @@ impl Link {
         self.store.connection().pragma_update(None, "query_only", refuse).unwrap();
     }
 
+    pub(crate) fn rows(&mut self, table: &str) -> i64 {
+        let sql = format!("SELECT count(*) FROM {table}");
+        self.store.connection().query_row(&sql, (), |row| row.get(0)).unwrap()
+    }
+
+    /// Lets the store do what is due. Its notices are lost.
+    pub(super) fn upkeep(&mut self, now: Now) {
+        self.store.execute(now, Vec::new());
+    }
+
     pub(crate) fn back_up(&mut self) -> Vec<u8> {
         self.store.connection().serialize(MAIN_DB).unwrap().to_vec()
     }

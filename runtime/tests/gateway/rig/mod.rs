@@ -4,6 +4,7 @@
 //! the shard says so, so a forgotten wake-up fails a test.
 
 mod link;
+mod room;
 mod socket;
 mod steps;
 
@@ -21,6 +22,7 @@ pub(crate) use moorline_core::config::Config;
 pub(crate) use moorline_core::gateway::Inventory;
 pub(crate) use moorline_core::store::Request;
 pub(crate) use moorline_core::ws::Kind;
+pub(crate) use room::{MOMENT, ROOM};
 pub(crate) use serde_json::{Value, json};
 pub(crate) use socket::Socket;
 pub(crate) use steps::*;
@@ -78,6 +80,23 @@ impl Rig {
         let Socket { shard, id, .. } = self[peer];
         self.shards[shard].handle_hangup(self.now, id);
         self.settle();
+    }
+
+    /// The shard dies with its connections, and a new one takes its place.
+    pub(crate) fn crash(&mut self, shard: usize) {
+        for socket in self.sockets.iter_mut().filter(|socket| socket.shard == shard) {
+            socket.shard = usize::MAX;
+        }
+        let seed = [self.sockets.len() as u8 + 3; 32];
+        self.shards[shard] = Gateway::new(self.config.clone(), self.key.clone(), seed, self.now);
+    }
+
+    /// Time passes for the store alone, as if the shards' process had been stopped.
+    pub(crate) fn freeze(&mut self, seconds: u32) {
+        for _ in 0..seconds {
+            self.now = self.now + SECOND;
+            self.link.upkeep(self.now);
+        }
     }
 
     /// From now on the socket takes no writes.

@@ -129,6 +129,7 @@ pub(super) fn gist(frame: &Value) -> String {
         "published" => format!("{} as {offset}", frame["seq"]),
         "subscribed" => format!("at {position} of {}", frame["head"]),
         "gap" => format!("{} to {position}", frame["reason"].as_str().unwrap()),
+        "presence" => super::room::gist(frame),
         "history" => {
             let messages = frame["messages"].as_array().unwrap();
             messages.iter().map(|message| format!("{} ", message["offset"])).collect()
