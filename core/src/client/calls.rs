@@ -165,7 +165,7 @@ impl Client {
                     self.give_up_all(&error);
                 }
                 // Whether a reply was in the gap or is yet to come, only the timeout can tell.
-                Delivery::Gap(_) | Delivery::Signal(_) => {}
+                Delivery::Gap(_) | Delivery::Signal(_) | Delivery::Presence(_) => {}
             }
         }
     }

@@ -94,6 +94,8 @@ pub enum Delivery {
     Gap(Gap),
     /// A signal.
     Signal(Signal),
+    /// Who is in the room, if the channel is one. A reader who is behind gets the changes merged.
+    Presence(Box<super::Presence>),
     /// Comes last: the gateway refused the subscription, or the client has stopped.
     Ended(Error),
 }

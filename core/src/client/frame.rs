@@ -10,6 +10,7 @@ use super::{Cause, Error, Message, Signal};
 use crate::id::MessageId;
 use crate::name::Name;
 use crate::position::{GapReason, Position};
+use crate::presence::{Member, Version};
 use crate::wire::Announced;
 
 /// A message's `type`, or an error's `op`.
@@ -21,6 +22,7 @@ pub(super) enum Type {
     Acked,
     Signal,
     Gap,
+    Presence,
     Subscribed,
     Unsubscribed,
     History,
@@ -62,6 +64,14 @@ pub(super) struct Frame<'a> {
     pub(super) reason: Option<GapReason>,
     #[serde(borrow)]
     pub(super) messages: Vec<Frame<'a>>,
+    pub(super) presence: bool,
+    pub(super) version: Version,
+    pub(super) users: u64,
+    pub(super) sessions: u64,
+    pub(super) crowded: bool,
+    pub(super) members: Option<Vec<Member>>,
+    pub(super) joined: Vec<Member>,
+    pub(super) left: Vec<Member>,
     pub(super) op: Type,
     pub(super) code: u16,
     pub(super) msg: String,

@@ -119,7 +119,7 @@ impl Client {
                 self.liveness.progressed();
                 self.outbox.handle_answer(required(frame.seq, "seq")?, answer, events)?;
             }
-            (Type::Message | Type::Gap | Type::Signal, _)
+            (Type::Message | Type::Gap | Type::Signal | Type::Presence, _)
             | (Type::Subscribed | Type::Unsubscribed | Type::Acked, _)
             | (Type::Error, Type::Subscribe | Type::Unsubscribe | Type::Ack) => {
                 self.subscriptions.handle(frame, bytes, self.config.unread, events)?;

@@ -21,6 +21,8 @@ pub(super) struct Reader {
     held_until: Option<Instant>,
     /// Resets in the queue. Until they are taken, the reader is in a log that no longer exists.
     resets: usize,
+    /// Whether the queue has the place at which the reader is told of its room.
+    has_presence: bool,
     /// The reader was told that there is something to take, and has not yet found the end of it.
     told: bool,
 }
@@ -46,6 +48,13 @@ impl Reader {
         self.resets += usize::from(is_reset(&delivery));
         self.bytes += bytes;
         self.queue.push_back((delivery, bytes));
+    }
+
+    /// Keeps a place for news of the room, which is filled in when it is taken.
+    pub(super) fn push_presence(&mut self) {
+        if !std::mem::replace(&mut self.has_presence, true) {
+            self.push(Delivery::Presence(Box::default()), 0);
+        }
     }
 
     /// Puts `message` first if it is the one that the reader is waiting to have again.
@@ -77,6 +86,11 @@ impl Reader {
             }
             Delivery::Started { position, .. } | Delivery::Gap(Gap { position, .. }) => {
                 self.taken = *position;
+            }
+            // It may turn out to have no news, so it must not stand in the way of a retry.
+            Delivery::Presence(_) => {
+                self.has_presence = false;
+                return Some(delivery);
             }
             Delivery::Signal(_) | Delivery::Ended(_) => {}
         }
@@ -116,6 +130,7 @@ impl Reader {
 
     fn clear(&mut self) {
         (self.queue, self.bytes, self.resets) = (VecDeque::new(), 0, 0);
+        self.has_presence = false;
     }
 
     pub(super) fn shrink(&mut self) {

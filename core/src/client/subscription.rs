@@ -4,6 +4,9 @@
 //! the channel and subscribing again from there: after a lost connection, for a reader who is not
 //! reading, and for a handler that failed. It has one request open at a time, so that every answer
 //! and every message is known to belong to one `subscribe`.
+//!
+//! Others would see it leave a room, so there it replaces its subscription instead, with a paused
+//! one while its reader is full.
 
 use std::cmp::Ordering;
 
@@ -11,6 +14,7 @@ use super::error::check_name;
 use super::event::Events;
 use super::frame::{Frame, Type, required};
 use super::reader::Reader;
+use super::room::Room;
 use super::{Bound, Cause, Delivery, Error, Event, Message};
 use crate::id::MessageId;
 use crate::name::Name;
@@ -79,6 +83,10 @@ pub(super) struct Subscription {
     wire: Wire,
     /// What the last `subscribe` brings is of no more use.
     deaf: bool,
+    /// The last `subscribe` asked for no messages.
+    paused: bool,
+    /// There is one if the gateway has said that the channel has presence.
+    room: Option<Box<Room>>,
     acks: Acks,
     /// It is in the queue of those that may have something to send.
     pub(super) scheduled: bool,
@@ -123,6 +131,8 @@ impl Subscription {
             demand: Demand::Messages,
             wire: Wire::Off,
             deaf: false,
+            paused: false,
+            room: None,
             acks: Acks::default(),
             scheduled: false,
         }
@@ -141,9 +151,14 @@ impl Subscription {
     pub(super) fn due(&self) -> Option<Type> {
         // An ack needs a subscription, so one that has ended stays until its last ack is saved.
         let lingers = self.demand == Demand::Ended && self.owes_ack();
+        let stays = self.room.is_some() && self.demand != Demand::Ended;
         match self.wire {
-            Wire::Off if self.demand == Demand::Messages || lingers => Some(Type::Subscribe),
+            Wire::Off if self.demand == Demand::Messages || lingers || stays => {
+                Some(Type::Subscribe)
+            }
             Wire::Live if self.acks.wanted > self.acks.sent => Some(Type::Ack),
+            Wire::Live if self.paused && self.demand == Demand::Paused && stays => None,
+            Wire::Live if self.deaf && stays => Some(Type::Subscribe),
             Wire::Live if self.deaf && !lingers => Some(Type::Unsubscribe),
             _ => None,
         }
@@ -171,7 +186,8 @@ impl Subscription {
     }
 
     fn write_subscribe(&mut self, out: &mut Vec<u8>) {
-        (self.wire, self.deaf) = (Wire::Joining, self.demand == Demand::Ended);
+        (self.wire, self.deaf) = (Wire::Joining, self.demand != Demand::Messages);
+        self.paused = self.demand == Demand::Paused;
         self.acks.sent = self.acks.confirmed;
         json::string(out, r#"{"type":"subscribe","channel":"#, &self.channel);
         if let Some(after) = &self.start.after {
@@ -185,6 +201,12 @@ impl Subscription {
         }
         if self.start.redeliver {
             out.extend_from_slice(br#","redeliver":true"#);
+        }
+        if self.paused {
+            out.extend_from_slice(br#","paused":true"#);
+        }
+        if let Some(version) = self.room.as_ref().and_then(|room| room.version()) {
+            json::string(out, r#","presence":"#, itoa::Buffer::new().format(version.get()));
         }
     }
 
@@ -208,7 +230,12 @@ impl Subscription {
             (Type::Signal, _, Wire::Live) if !self.deaf && self.reader.has_room(bytes, bound) => {
                 self.reader.push(Delivery::Signal(frame.take_signal(self.channel.clone())), bytes);
             }
+            (Type::Presence, _, Wire::Live) if self.demand != Demand::Ended => {
+                self.room.get_or_insert_default().handle(frame)?;
+                self.reader.push_presence();
+            }
             (Type::Subscribed, _, Wire::Joining) => {
+                self.room = frame.presence.then(|| self.room.take().unwrap_or_default());
                 self.handle_subscribed(required(frame.position, "position")?, frame.head);
             }
             (Type::Acked, ..) => {
@@ -223,7 +250,10 @@ impl Subscription {
                 events.push_back(Event::Warning(format!("an ack was {}", frame.refusal())));
             }
             (Type::Error, Type::Subscribe, Wire::Joining | Wire::Live) => {
-                (self.wire, self.acks) = (Wire::Off, Acks::default());
+                // It may be about the subscription that was being replaced, so the new one may live.
+                let is_unsure = self.room.is_some() && self.wire == Wire::Joining;
+                self.wire = if is_unsure { Wire::Live } else { Wire::Off };
+                self.acks = Acks::default();
                 self.end(frame.refusal());
             }
             (Type::Unsubscribed, _, Wire::Leaving)
@@ -295,11 +325,16 @@ impl Subscription {
     }
 
     pub(super) fn poll_delivery(&mut self, bound: Bound) -> Option<Delivery> {
-        let delivery = self.reader.pop()?;
-        if self.demand == Demand::Paused && self.reader.is_half_empty(bound) {
-            self.demand = Demand::Messages;
+        loop {
+            let delivery = self.reader.pop()?;
+            if self.demand == Demand::Paused && self.reader.is_half_empty(bound) {
+                self.demand = Demand::Messages;
+            }
+            let Delivery::Presence(_) = delivery else { return Some(delivery) };
+            if let Some(news) = self.room.as_mut().and_then(|room| room.take_news()) {
+                return Some(Delivery::Presence(Box::new(news)));
+            }
         }
-        Some(delivery)
     }
 
     pub(super) fn ack(&mut self, position: Position) -> Result<(), Error> {

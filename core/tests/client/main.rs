@@ -5,6 +5,7 @@ mod calling;
 mod connecting;
 mod failover;
 mod liveness;
+mod presence;
 mod publishing;
 mod rig;
 mod rights;

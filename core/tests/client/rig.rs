@@ -281,6 +281,11 @@ impl Rig {
             Delivery::Message(it) if it.redelivered => format!("{} again", it.offset),
             Delivery::Message(it) => it.offset.to_string(),
             Delivery::Gap(gap) => format!("{:?} {}", gap.reason, gap.position.offset),
+            Delivery::Presence(news) => {
+                let came = news.joined.iter().map(|member| format!(" +{}", member.user));
+                let went = news.left.iter().map(|member| format!(" -{}", member.user));
+                format!("{} here{}", news.count.sessions, came.chain(went).collect::<String>())
+            }
             Delivery::Signal(signal) => format!("signal {}", signal.data),
             Delivery::Ended(error) => format!("ended: {error}"),
         })

@@ -101,7 +101,7 @@ impl App {
         };
         reader.is_told = delivery.is_some();
         match (delivery, reader.position) {
-            (None, _) | (Some(Delivery::Signal(_)), Some(_)) => {}
+            (None, _) | (Some(Delivery::Signal(_) | Delivery::Presence(_)), Some(_)) => {}
             (Some(Delivery::Ended(_)), _) => self.readers[channel as usize] = None,
             (Some(Delivery::Started { position, .. }), None) => reader.position = Some(position),
             (Some(Delivery::Gap(gap)), Some(_)) => {

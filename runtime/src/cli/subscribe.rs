@@ -97,7 +97,7 @@ async fn print(subscription: &mut Subscription, mut left: u64, acks: bool) -> Re
                     left -= 1;
                 }
                 Item::Gap(gap) => report_gap(gap),
-                Item::Signal(_) => {}
+                Item::Signal(_) | Item::Presence(_) => {}
             }
             let has_room = left > 0 && lines.len() < BURST;
             match has_room.then(|| subscription.next().now_or_never()) {

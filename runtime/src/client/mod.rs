@@ -14,10 +14,12 @@ pub use handle::{Answer, Client};
 pub use moorline_core::backoff::Backoff;
 pub use moorline_core::client::ws::Endpoint;
 pub use moorline_core::client::{
-    Bound, Cause, Config, Error, Message, Publish, Signal, State, Stored, Subscribe, TokenError,
+    Bound, Cause, Config, Error, Message, Presence, Publish, Signal, State, Stored, Subscribe,
+    TokenError,
 };
 pub use moorline_core::heartbeat::Probing;
 pub use moorline_core::position::{Gap, GapReason, Position};
+pub use moorline_core::presence::{Headcount, Member};
 pub use shared::Status;
 pub use subscription::{Item, Subscription};
 

@@ -9,7 +9,7 @@ use moorline_core::client::Delivery;
 use moorline_core::name::Name;
 
 use super::shared::Machine;
-use super::{Cause, Client, Error, Gap, Message, Position, Signal, Subscribe};
+use super::{Cause, Client, Error, Gap, Message, Position, Presence, Signal, Subscribe};
 
 /// What a subscription gives, in order.
 #[derive(Clone, Debug)]
@@ -20,15 +20,17 @@ pub enum Item {
     Gap(Gap),
     /// A signal. A reader who is behind misses these.
     Signal(Signal),
+    /// Who is in the room, if the channel is one. A reader who is behind gets the changes merged.
+    Presence(Presence),
 }
 
 impl Item {
-    /// The position that the reader has reached with this item. A signal has none.
+    /// The position that the reader has reached with this item. Signals and presence have none.
     pub fn position(&self) -> Option<Position> {
         match self {
             Self::Message(message) => Some(message.position()),
             Self::Gap(gap) => Some(gap.position),
-            Self::Signal(_) => None,
+            Self::Signal(_) | Self::Presence(_) => None,
         }
     }
 }
@@ -136,6 +138,7 @@ impl Subscription {
             Delivery::Message(message) => Some(Ok(Item::Message(message))),
             Delivery::Gap(gap) => Some(Ok(Item::Gap(gap))),
             Delivery::Signal(signal) => Some(Ok(Item::Signal(signal))),
+            Delivery::Presence(presence) => Some(Ok(Item::Presence(*presence))),
             Delivery::Ended(Error::Closed(Cause::Bye)) => None,
             Delivery::Ended(error) => Some(Err(error)),
             Delivery::Started { .. } => unreachable!("a subscription starts once"),

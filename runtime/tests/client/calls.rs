@@ -185,3 +185,26 @@ async fn a_driver_need_not_be_send_and_dropping_it_answers_everyone() {
     assert!(matches!(waiting.await, Err(Error::Closed(Cause::Transport(_)))));
     assert_eq!(client.status().state, State::Failed);
 }
+
+#[tokio::test]
+async fn presence_shows_who_comes_and_goes_and_nothing_of_a_restart() {
+    async fn news(room: &mut Subscription) -> [Vec<String>; 2] {
+        let Item::Presence(news) = item(room).await else { panic!() };
+        [news.joined, news.left].map(|list| list.iter().map(|it| it.user.to_string()).collect())
+    }
+
+    let world = World::new();
+    let (first, second) =
+        (world.follow(brisk(), u64::MAX).await, world.follow(brisk(), u64::MAX).await);
+    let mut room = first.subscribe("room:lobby", Subscribe::live()).await.unwrap();
+    assert_eq!(news(&mut room).await, [vec!["alice"], vec![]]);
+    let other = second.subscribe("room:lobby", Subscribe::live()).await.unwrap();
+    assert_eq!(news(&mut room).await, [vec!["alice"], vec![]]);
+
+    world.stop().await;
+    world.start(|_| {});
+    soon(second.publish("room:lobby", &1)).await.unwrap();
+    assert_eq!(message(&mut room).await.offset, 1);
+    drop(other);
+    assert_eq!(news(&mut room).await, [vec![], vec!["alice"]]);
+}

@@ -65,6 +65,10 @@ impl World {
         settings.config.timeouts.redelivery = Duration::from_millis(50);
         // A test's clients cannot hang up while its thread is dropping the server.
         settings.config.timeouts.close = Duration::from_millis(100);
+        let lobby = serde_json::json!([{"pattern": "room:lobby", "presence": true}]);
+        settings.config.channels = serde_json::from_value(lobby).unwrap();
+        // A restart on a busy machine must not outlast it.
+        settings.config.timeouts.grace = Duration::from_secs(3600);
         adjust(&mut settings);
         *self.server.lock().unwrap() = Some(Server::start(settings).unwrap());
     }

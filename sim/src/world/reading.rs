@@ -159,7 +159,7 @@ impl World {
                 check.skip(reader, reason, place(gap.position));
                 reading.unconfirmed.take_if(|_| reason == Reason::Reset);
             }
-            (Delivery::Signal(_), _) => {}
+            (Delivery::Signal(_) | Delivery::Presence(_), _) => {}
             (Delivery::Ended(error), _) => {
                 let is_foreign = matches!(channel, Channel::Inbox(owner) if owner as usize != client / self.setup.devices);
                 let has_cause = match error {
