@@ -48,10 +48,6 @@ fn compare(ours: &Reading, stream: &[u8], role: Role, max: usize) {
         other = theirs(&[stream, &vec![0; max]].concat(), role, max);
     }
     let agrees = match (ours.fault, other.fault) {
-        // It finds bad UTF-8 in a fragment, where we read on to the message's end.
-        (_, Some(1007)) => ours.messages.strip_prefix(&other.messages[..]).is_some_and(|more| {
-            more.iter().all(|message| !message.is_text() && !message.is_binary())
-        }),
         // A frame that is both broken and too long.
         (Some(1002), Some(1009)) => ours.messages == other.messages,
         // It reports a forbidden close code as a close with 1002.

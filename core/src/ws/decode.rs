@@ -83,6 +83,8 @@ struct Partial {
     /// The type of the message under way. Its payload so far is in `data`.
     message: Option<OpCode>,
     data: Vec<u8>,
+    /// How much of a text message's `data` is known to be whole characters.
+    checked: usize,
     /// A control frame's payload, apart from `data` since it may come between fragments.
     control: Vec<u8>,
 }
@@ -154,17 +156,32 @@ impl Partial {
             }
             buffer.extend_from_slice(piece);
             *left -= piece.len();
-            if *left > 0 {
-                return Ok(None);
+            let (opcode, is_final, is_whole) = (header.opcode, header.is_final, *left == 0);
+            if is_whole {
+                self.frame = None;
             }
-            let (opcode, is_final) = (header.opcode, header.is_final);
-            self.frame = None;
-            if is_final {
+            if is_whole && is_final {
                 let opcode = if is_control { Some(opcode) } else { self.message.take() };
                 let opcode = opcode.expect("a data frame begins or continues a message");
                 return finish(opcode, Cow::Owned(mem::take(buffer))).map(Some);
             }
+            self.check_text()?;
+            if !is_whole {
+                return Ok(None);
+            }
         }
+    }
+
+    /// Refuses text at its first bad byte, rather than hold the rest of it (RFC 6455 §8.1).
+    fn check_text(&mut self) -> Result<(), FrameError> {
+        if self.message == Some(OpCode::Data(Data::Text)) {
+            self.checked += match str::from_utf8(&self.data[self.checked..]) {
+                Ok(text) => text.len(),
+                Err(cut_short) if cut_short.error_len().is_none() => cut_short.valid_up_to(),
+                Err(_) => return Err(FrameError::BadUtf8),
+            };
+        }
+        Ok(())
     }
 
     fn begin_frame(

@@ -259,12 +259,14 @@ fn unlike_tungstenite_a_frame_both_broken_and_too_long_is_called_broken() {
     assert_eq!(both(&frame), (Reading::refused(1002), Reading::refused(1009)));
 }
 
-/// RFC 6455 §8.1 allows either, and one pass over the whole message needs no state in between.
 #[test]
-fn unlike_tungstenite_utf8_is_checked_when_the_message_is_whole() {
+fn bad_utf8_is_refused_before_its_message_or_its_frame_is_whole() {
     let frames = [Raw::new(TEXT, [0xff]), Raw::new(FIN | PING, []), Raw::new(FIN | CONTINUE, [])];
-    let late = Reading { frames: vec![Frame::Ping([][..].into())], fault: Some(1007) };
-    assert_eq!(both(&wire(&frames)), (late, Reading::refused(1007)));
+    assert_eq!(both(&wire(&frames)), (Reading::refused(1007), Reading::refused(1007)));
+    // No character begins with these two bytes, though many begin with the first.
+    let frame = Raw::new(FIN | TEXT, [b'a', 0xf4, 0x90, 0x80, 0x80]).bytes();
+    let read = |missing| ours(&frame[..frame.len() - missing], UNSPLIT, Role::Client, 100);
+    assert_eq!((read(3), read(2)), (Reading::of([]), Reading::refused(1007)));
 }
 
 /// Both answer 1002. Tungstenite gets there by pretending that the peer sent that code.
