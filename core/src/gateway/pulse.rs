@@ -201,6 +201,7 @@ impl Gateway {
                 self.counters.zombies_marked += 1;
             }
             Zombie::Marked => {
+                pulse.zombie = Zombie::No;
                 self.counters.zombies_closed += 1;
                 return Verdict::Dead;
             }

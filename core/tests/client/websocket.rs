@@ -62,11 +62,15 @@ impl Wire {
         self.give(frame(Kind::Text, with(welcome(), json!({"last_seq": last_seq}))));
     }
 
-    fn reconnect(&mut self, last_seq: usize) {
+    fn redial(&mut self) {
         self.ws.client.handle_closed(self.now, self.link, Cause::Transport("cut".into()));
         self.now += ms(100);
         self.ws.client.handle_timeout(self.now);
         self.link = self.ws.client.link().unwrap();
+    }
+
+    fn reconnect(&mut self, last_seq: usize) {
+        self.redial();
         self.greet(last_seq);
     }
 
@@ -199,6 +203,18 @@ fn a_wrong_response_is_named() {
     ] {
         let error = handshake().push(RESPONSE.replace(from, to).as_bytes()).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_refusal_that_says_when_to_come_back_is_obeyed_within_reason() {
+    for (header, seconds) in [("2", 2), ("86400", 30), ("Fri, 1 Jan 2027 00:00:00 GMT", 0)] {
+        let mut wire = Wire::new(Config::default(), 1);
+        wire.redial();
+        wire.ws.handle_connected(wire.link);
+        wire.give(format!("HTTP/1.1 503 Busy\r\nretry-after: {header}\r\n\r\n").into());
+        let wait = wire.ws.client.next_deadline().unwrap() - wire.now;
+        assert_eq!((wire.ws.client.state(), wait.as_secs()), (State::Disconnected, seconds));
     }
 }
 

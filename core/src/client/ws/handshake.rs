@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::str::FromStr;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -12,6 +13,9 @@ use tungstenite::http::{StatusCode, Uri, header};
 
 /// The most that is read of a response: as much as a gateway reads of a request.
 const MAX_RESPONSE: usize = 32 * 1024;
+
+/// The most that `Retry-After` keeps a client away. A proxy's may be meant for other requests.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// Where a gateway listens, parsed from a `ws://` URL. With no path, it is `/ws`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,6 +91,7 @@ pub enum HandshakeError {
 pub struct Handshake {
     accept: String,
     held: Vec<u8>,
+    retry_after: Duration,
 }
 
 impl Handshake {
@@ -100,7 +105,11 @@ impl Handshake {
              Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {key}\r\n\r\n"
         )
         .expect("a Vec takes any write");
-        Self { accept: derive_accept_key(key.as_bytes()), held: Vec::new() }
+        Self {
+            accept: derive_accept_key(key.as_bytes()),
+            held: Vec::new(),
+            retry_after: Duration::ZERO,
+        }
     }
 
     /// Takes `input`. Once the response is whole and good, gives the number of bytes of `input`
@@ -116,8 +125,16 @@ impl Handshake {
         }
     }
 
-    fn check(&self, response: &Response) -> Result<(), HandshakeError> {
+    /// How long a server that refused the request asked us to stay away.
+    pub fn retry_after(&self) -> Duration {
+        self.retry_after
+    }
+
+    fn check(&mut self, response: &Response) -> Result<(), HandshakeError> {
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            let asked = response.headers().get(header::RETRY_AFTER);
+            let seconds = asked.and_then(|value| value.to_str().ok()?.trim().parse().ok());
+            self.retry_after = Duration::from_secs(seconds.unwrap_or(0)).min(MAX_RETRY_AFTER);
             return Err(HandshakeError::Status(response.status()));
         }
         let headers = response.headers();

@@ -77,7 +77,7 @@ impl WsClient {
                 Ok(None) => break,
                 Ok(Some(Received::Open)) => self.client.handle_open(now, link),
                 Ok(Some(Received::Text(text))) => self.client.handle_text(now, link, &text),
-                Err(cause) => self.client.handle_closed(now, link, cause),
+                Err(cause) => self.client.disconnect(now, cause, socket.retry_after()),
             }
         }
         self.client.handle_activity(now, link, socket.is_partial());

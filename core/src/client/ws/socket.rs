@@ -1,6 +1,7 @@
 //! One WebSocket from the client's end: bytes in, text out, and the other way round.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use rand::{Rng, RngExt};
 
@@ -78,6 +79,11 @@ impl Socket {
             self.close_code = code;
             return Err(cause);
         }
+    }
+
+    /// After an error, how long the server's answer to the request asked us to stay away.
+    pub fn retry_after(&self) -> Duration {
+        self.handshake.as_ref().map_or(Duration::ZERO, |handshake| handshake.retry_after())
     }
 
     /// Whether a message has begun to arrive and is not yet whole.
