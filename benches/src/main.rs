@@ -49,6 +49,12 @@ fn run(cli: &Cli) -> Result<()> {
     }
     let workload = match &cli.job {
         Job::Load(workload) => workload,
+        Job::Webhook(options) => {
+            return print(
+                cli,
+                &workload::webhook::run(options, &cli.target, cli.timeout, interrupted)?,
+            );
+        }
         Job::Growth(options) => {
             return print(cli, &growth::run(options, &cli.target, cli.timeout, &interrupted)?);
         }

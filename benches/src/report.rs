@@ -27,12 +27,16 @@ impl Display for Report<'_> {
             Outcome::Publish(outcome) => throughput(f, outcome, ["publish", "publishes"])?,
             Outcome::Fanout(outcome) => throughput(f, outcome, ["delivery", "deliveries"])?,
         }
-        let cores = self.placement.as_ref().map(|Placement { server_cores, generator_core }| {
-            format!("server on {server_cores:?}, generator on [{generator_core}]")
-        });
-        row(f, "cores", cores.as_deref().unwrap_or("not pinned"))?;
-        row(f, "checked", "nothing lost, doubled or reordered")
+        ending(f, self.placement.as_ref())
     }
+}
+
+pub(crate) fn ending(f: &mut Formatter<'_>, placement: Option<&Placement>) -> fmt::Result {
+    let cores = placement.map(|Placement { server_cores, generator_core }| {
+        format!("server on {server_cores:?}, generator on [{generator_core}]")
+    });
+    row(f, "cores", cores.as_deref().unwrap_or("not pinned"))?;
+    row(f, "checked", "nothing lost, doubled or reordered")
 }
 
 fn title(workload: &Workload) -> String {
@@ -73,7 +77,12 @@ fn throughput(f: &mut Formatter<'_>, outcome: &Throughput, noun: [&str; 2]) -> f
     latency(f, "latency", &outcome.latency_ms)
 }
 
-fn cost(f: &mut Formatter<'_>, label: &str, cost: &Cost, [one, many]: [&str; 2]) -> fmt::Result {
+pub(crate) fn cost(
+    f: &mut Formatter<'_>,
+    label: &str,
+    cost: &Cost,
+    [one, many]: [&str; 2],
+) -> fmt::Result {
     let (rate, count) = (HumanCount(cost.per_second.round() as u64), HumanCount(cost.operations));
     row(f, label, &format!("{rate} {many} a second ({count} in {:.2} s)", cost.seconds))?;
     let cpu = |cpu: &Cpu| {
@@ -91,6 +100,6 @@ fn latency(f: &mut Formatter<'_>, label: &str, ms: &Percentiles) -> fmt::Result 
     row(f, label, &text)
 }
 
-fn row(f: &mut Formatter<'_>, label: &str, text: &str) -> fmt::Result {
+pub(crate) fn row(f: &mut Formatter<'_>, label: &str, text: &str) -> fmt::Result {
     writeln!(f, "  {label:17}{text}")
 }

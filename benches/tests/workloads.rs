@@ -241,3 +241,15 @@ fn growth_measures_each_input_at_two_sizes() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_webhook_gets_every_message_after_an_outage_and_without_one() -> Result<()> {
+    for more in ["--channels 1", "--channels 300", "--channels 300 --live"] {
+        let output =
+            bench(&format!("webhook --connections 2 --count 3000 --duration 1m --json {more}"))?;
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let outcome: Value = serde_json::from_slice(&output.stdout)?;
+        assert_eq!(outcome["operations"], 3000);
+    }
+    Ok(())
+}

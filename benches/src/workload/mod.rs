@@ -6,6 +6,7 @@ pub(crate) mod idle;
 pub(crate) mod publish;
 mod read_back;
 mod session;
+pub(crate) mod webhook;
 
 use anyhow::Result;
 use clap::Subcommand;

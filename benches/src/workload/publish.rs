@@ -68,6 +68,17 @@ pub(super) fn run(
     fleet: &mut Fleet<impl Protocol>,
     server: Option<Process>,
 ) -> Result<Throughput> {
+    let (throughput, ledgers) = write(options, fleet, server)?;
+    read_back::run(fleet, ledgers, Payload::new(options.size), options.duration)?;
+    Ok(throughput)
+}
+
+/// Publishes, and gives what was acknowledged in each channel.
+pub(super) fn write(
+    options: &Options,
+    fleet: &mut Fleet<impl Protocol>,
+    server: Option<Process>,
+) -> Result<(Throughput, Vec<Ledger>)> {
     let in_flight = options.connections as u128 * options.in_flight as u128;
     ensure!(
         in_flight * options.size as u128 <= MAX_IN_FLIGHT_BYTES,
@@ -93,8 +104,8 @@ pub(super) fn run(
         let audit = ledger.audit(|stamp| options.client(stamp));
         audit.with_context(|| format!("the answers for channel {channel}"))?;
     }
-    read_back::run(fleet, step.ledgers, step.payload, options.duration)?;
-    Ok(Throughput { cost, latency_ms: step.latencies.percentiles() })
+
+    Ok((Throughput { cost, latency_ms: step.latencies.percentiles() }, step.ledgers))
 }
 
 /// The timed step. The publishers are the fleet's only clients.
