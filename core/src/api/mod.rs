@@ -3,6 +3,7 @@
 //!
 //! Each topic has a file, with its constructors of [`Call`] and the shapes of its answers.
 
+pub mod centrifugo;
 mod input;
 mod presence;
 mod publish;

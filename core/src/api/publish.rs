@@ -81,7 +81,12 @@ impl Call {
             ));
         }
         parsed?;
-        Ok(Self::ask(Request::Append(Arc::new(append)), receipts))
+        Ok(Self::append(append))
+    }
+
+    /// Answered with a [`BatchResult`] for each entry.
+    pub(super) fn append(append: Append) -> Self {
+        Self::ask(Request::Append(Arc::new(append)), receipts)
     }
 
     /// `POST /v1/channels/{c}/signals`.

@@ -1,7 +1,7 @@
 //! The answer to a call, and the form of every error.
 
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::refusal::Refusal;
@@ -18,7 +18,7 @@ pub struct Response {
 }
 
 /// An error.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Failure {
     /// The HTTP status.
     pub code: u16,

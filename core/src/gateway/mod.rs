@@ -54,7 +54,7 @@ pub use intake::READ_SIZE;
 pub use lifecycle::{Cause, Stage, Transition};
 pub use liveness::Deadline;
 pub use output::Transmit;
-pub use stats::{Counters, Inventory};
+pub use stats::{Census, Counters, Inventory};
 
 use crate::api::Response;
 use crate::breaker::Health;

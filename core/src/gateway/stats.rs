@@ -4,6 +4,7 @@ use super::Gateway;
 
 use crate::breaker::Health;
 use crate::dedup::Outcome;
+use crate::name::Name;
 
 /// Totals since the shard started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,7 +100,34 @@ pub struct Inventory {
     pub store: Health,
 }
 
+/// Whom a shard serves. Users and channels are named, since other shards may have them too.
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    /// Connections that have a session.
+    pub sessions: usize,
+    /// Their subscriptions.
+    pub subscriptions: usize,
+    /// Their users.
+    pub users: Vec<Name>,
+    /// The channels that they are subscribed to.
+    pub channels: Vec<Name>,
+}
+
 impl Gateway {
+    /// Whom the shard serves now.
+    pub fn census(&self) -> Census {
+        let channels = self.channels.keys(0, 1).into_iter().map(|key| &self.channels[key]);
+        Census {
+            sessions: self.users.values().map(|conns| conns.len()).sum(),
+            subscriptions: self.subs.len(),
+            users: self.users.keys().cloned().collect(),
+            channels: channels
+                .filter(|it| !it.readers.is_empty())
+                .map(|it| it.name.clone())
+                .collect(),
+        }
+    }
+
     /// Totals since the shard started.
     pub fn counters(&self) -> Counters {
         self.counters

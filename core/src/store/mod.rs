@@ -29,7 +29,7 @@ pub use run::{Record, Run, records};
 
 use crate::api::schema;
 use crate::dedup::Outcome;
-use crate::id::{Generation, SessionId};
+use crate::id::{Generation, MessageId, SessionId};
 use crate::name::Name;
 use crate::position::{Gap, Position};
 use crate::presence::Version;
@@ -104,6 +104,8 @@ pub enum Request {
     Check(Vec<Hold>),
     /// End a user's sessions, and refuse their tokens with an `iat` up to this second.
     Revoke(Name, i64),
+    /// End some of a user's sessions as `Revoke` does, listed among the revocations, and refuse no token.
+    Disconnect(Name, Selection),
     /// List revocations after this serial number. Answered with [`Reply::Revocations`].
     Revocations(u64),
     /// Write something, to show that it can.
@@ -131,6 +133,8 @@ pub enum Request {
     SetCursor(Name, Cursor, Position),
     /// Describe a channel. Answered with [`Reply::Channel`].
     Describe(Name),
+    /// Tell the number that this store has for as long as it has its data. Answered with [`Reply::Epoch`].
+    Epoch,
     /// Renew a lease, and perhaps change a seat. Answered with [`Reply::Done`] or [`Reply::Lapsed`].
     Seat(presence::Seating),
     /// The lease will not be used again: its seats go once they have had the time to linger.
@@ -159,6 +163,22 @@ impl Request {
             Self::Signal(Some((hold, _)), ..) => Some(hold),
             _ => None,
         }
+    }
+}
+
+/// Some of a user's sessions. The default is all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// No other than this one.
+    pub only: Option<SessionId>,
+    /// None of these.
+    pub except: Vec<SessionId>,
+}
+
+impl Selection {
+    /// Whether `session` is one of them.
+    pub fn includes(&self, session: SessionId) -> bool {
+        self.only.is_none_or(|only| only == session) && !self.except.contains(&session)
     }
 }
 
@@ -257,6 +277,8 @@ pub enum Reply {
     BeyondHead(u64),
     /// The channel described.
     Channel(ChannelInfo),
+    /// The store's epoch.
+    Epoch(MessageId),
     /// The lease's seats are not what its shard takes them for.
     Lapsed,
     /// Each room in order, if it has changed.

@@ -14,7 +14,9 @@ use futures_util::Stream;
 use moorline_core::api::{Call, Response};
 use moorline_core::breaker::Health;
 use moorline_core::config::Config;
-use moorline_core::gateway::{Action, Capacity, Counters, Gateway, Inventory, Stage, Transition};
+use moorline_core::gateway::{
+    Action, Capacity, Census, Counters, Gateway, Inventory, Stage, Transition,
+};
 use moorline_core::issuers::KeyReport;
 use moorline_core::store::{Event, Request};
 use moorline_core::time::{Instant, Now, WallTime};
@@ -36,6 +38,7 @@ enum Input {
     Keys(usize, KeyReport),
     Call(Call, oneshot::Sender<Response>),
     Status(oneshot::Sender<Status>),
+    Census(oneshot::Sender<Census>),
     Ready(oneshot::Sender<bool>),
     Stop,
 }
@@ -73,6 +76,11 @@ impl Handle {
     /// The shard's figures, unless it has ended.
     pub async fn status(&self) -> Option<Status> {
         self.ask(Input::Status).await
+    }
+
+    /// Whom the shard serves, unless it has ended.
+    pub async fn census(&self) -> Option<Census> {
+        self.ask(Input::Census).await
     }
 
     /// Whether it can serve new connections.
@@ -244,6 +252,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
                 let (counters, inventory) = (self.gateway.counters(), self.gateway.inventory());
                 _ = answer.send(Status { counters, inventory });
             }
+            Input::Census(answer) => _ = answer.send(self.gateway.census()),
             Input::Ready(answer) => _ = answer.send(self.gateway.is_ready()),
             Input::Stop => {
                 self.stopping = true;

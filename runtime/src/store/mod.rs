@@ -12,6 +12,7 @@ mod append;
 mod backlog;
 mod cursors;
 mod db;
+mod epoch;
 mod events;
 mod expiry;
 mod journal;
@@ -302,7 +303,9 @@ impl Store {
             Request::Check(holds) => {
                 Reply::Checked(holds.into_iter().map(|h| self.check(h)).collect::<Result<_>>()?)
             }
-            Request::Revoke(user, issued) => self.revoke(&user, issued)?,
+            Request::Revoke(user, issued) => self.revoke(&user, issued, &Default::default())?,
+            Request::Disconnect(user, sessions) => self.revoke(&user, i64::MIN, &sessions)?,
+            Request::Epoch => self.epoch()?,
             Request::Revocations(after) => self.revocations(after)?,
         })
     }

@@ -8,6 +8,9 @@ CREATE TABLE meta (
 ) STRICT;
 INSERT INTO meta VALUES (0, 0, 0);
 
+-- One row, from when it is first asked for.
+CREATE TABLE epoch (id INTEGER NOT NULL) STRICT;
+
 -- One row per commit, holding the changes that have not reached the tables below yet.
 CREATE TABLE journal (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -11,7 +11,7 @@ use moorline_core::name::Name;
 use moorline_core::quota::Holder;
 use moorline_core::resume::Proofs;
 use moorline_core::rights::Rights;
-use moorline_core::store::{Claimed, Hold, Notice, Ousted, Reply, Session};
+use moorline_core::store::{Claimed, Hold, Notice, Ousted, Reply, Selection, Session};
 use moorline_core::token::Grant;
 
 use super::journal::Change;
@@ -260,10 +260,12 @@ impl Store {
     }
 
     /// The rows stay until they expire, so that a resume can be told why it fails.
-    pub(super) fn revoke_sessions(&mut self, user: &Name) -> Result<()> {
-        let sql = "UPDATE sessions SET revoked = 1 WHERE user = ? AND NOT revoked RETURNING id, generation";
-        let ended = self.db.all(sql, [user], |row| Ok((row.get(0)?, db::unsigned(row, 1)?)))?;
+    pub(super) fn revoke_sessions(&mut self, user: &Name, selection: &Selection) -> Result<()> {
+        let sql = "SELECT id, generation FROM sessions WHERE user = ? AND NOT revoked";
+        let mut ended = self.db.all(sql, [user], |row| Ok((row.get(0)?, db::unsigned(row, 1)?)))?;
+        ended.retain(|&(session, _)| selection.includes(SessionId(session)));
         for (session, generation) in ended {
+            self.db.run("UPDATE sessions SET revoked = 1 WHERE id = ?", [session])?;
             self.sessions.remove(&SessionId(session));
             self.note_end(user, SessionId(session), Ending::Revoked)?;
             self.watchers.tell_all(&Notice::Ousted(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use moorline_core::config::Config;
 use moorline_core::name::Name;
-use moorline_core::store::Reply;
+use moorline_core::store::{Reply, Selection};
 use moorline_core::time::{WallTime, millis};
 use moorline_core::token::{Grant, TokenError};
 
@@ -82,13 +82,18 @@ impl Store {
         Ok(if is_new { Ok(()) } else { Err(TokenError::Used) })
     }
 
-    pub(super) fn revoke(&mut self, user: &Name, issued: i64) -> Result<Reply> {
+    pub(super) fn revoke(
+        &mut self,
+        user: &Name,
+        issued: i64,
+        sessions: &Selection,
+    ) -> Result<Reply> {
         // A snowflake, so that serial numbers still rise after a rollback.
         let serial = self.ids.next(self.time.wall).get() as i64;
         let sql = "INSERT INTO revocations VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id)
                    DO UPDATE SET issued = max(issued, ?2), serial = ?3, expires = ?4";
         self.db.run(sql, (user, issued, serial, self.token_expiry(Kind::Revocation)))?;
-        self.revoke_sessions(user)?;
+        self.revoke_sessions(user, sessions)?;
         Ok(Reply::Done)
     }
 

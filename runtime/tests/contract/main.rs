@@ -11,6 +11,7 @@ mod support;
 
 mod api_publish;
 mod api_read;
+mod centrifugo;
 mod closing;
 mod command_line;
 mod configuration;

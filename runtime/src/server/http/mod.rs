@@ -3,6 +3,7 @@
 //! Each topic has a file with its handlers, each under its `#[utoipa::path]`, and a line in
 //! [`all_routes`].
 
+mod centrifugo;
 mod dead;
 mod extract;
 mod operators;
@@ -63,6 +64,7 @@ pub(super) fn router(
     };
     all_routes(&api.config)
         .into_router()
+        .merge(centrifugo::router())
         .method_not_allowed_fallback(async || plain(405, "this path does not take this method"))
         .fallback(async || plain(404, "no such path; a `/` in a channel's name is written %2F"))
         .layer(body_limit)
