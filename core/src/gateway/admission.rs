@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rand::RngExt;
 
+use super::audit::TICK;
 use super::conn::{Active, Conn, ConnId, Phase, State};
 use super::{Capacity, Cause, Gateway};
 use crate::breaker::Health;
@@ -19,12 +20,16 @@ use crate::ws::upgrade::Answer;
 
 /// A step of a handshake takes one round trip. A guest that has taken this long makes way.
 const SLOW_GUEST: Duration = Duration::from_secs(2);
-/// Once a claim has waited this long, further ones are sent away rather than queued behind it.
-const LONGEST_QUEUE: Duration = Duration::from_secs(1);
-/// Those who are sent away come back this far apart, which one core can keep up with.
-const PACE: Duration = Duration::from_micros(200);
+/// A `hello` that would wait longer than this for its claim is sent away instead.
+const LONGEST_QUEUE: Duration = Duration::from_secs(2);
+/// The time between claims that one core can keep up with.
+const USUAL_PACE: Duration = Duration::from_micros(200);
+/// Whoever is sent away for load stays away at least this long.
+const SHORTEST_ABSENCE: Duration = Duration::from_secs(1);
 /// Nobody is asked to stay away for longer.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(10);
+
+const CROWDED: &str = "too many sessions are being opened";
 
 #[derive(Debug)]
 pub(super) struct Admission {
@@ -33,7 +38,11 @@ pub(super) struct Admission {
     guests: BTreeSet<Guest>,
     /// Seated connections whose `hello` is parked. There are some only while claims are at their
     /// bound, so a reply is always on its way to move them.
-    queue: VecDeque<(ConnId, Instant)>,
+    queue: VecDeque<ConnId>,
+    /// How many have left it since the last tick, if it has not been empty since.
+    served: Option<u32>,
+    /// The time between claims. Those who are sent away come back this far apart.
+    pace: Duration,
     /// When the last one that was sent away will be back.
     last_return: Instant,
 }
@@ -59,6 +68,8 @@ impl Admission {
             capacity: Arc::new(capacity),
             guests: BTreeSet::new(),
             queue: VecDeque::new(),
+            served: None,
+            pace: USUAL_PACE,
             last_return: Instant::ORIGIN,
         }
     }
@@ -74,6 +85,10 @@ impl Admission {
             true => self.capacity.leave_seat(),
             false => _ = self.guests.remove(&guest(id, conn)),
         }
+    }
+
+    fn longest_queue(&self) -> usize {
+        (LONGEST_QUEUE.as_micros() / self.pace.as_micros()) as usize
     }
 
     pub(super) fn guests(&self) -> usize {
@@ -127,18 +142,13 @@ impl Gateway {
             self.store_away(id, Some("hello"));
             return Entry::Refused;
         }
-        let Admission { capacity, queue, guests, .. } = &mut self.admission;
-        let refusal = match queue.front() {
-            Some(&(_, since)) if self.now.mono - since >= LONGEST_QUEUE => {
-                "too many sessions are being opened".into()
-            }
-            _ if !capacity.take_seat() => {
-                format!("the gateway is at its limit of {} connections", capacity.connections())
-            }
-            _ => {
-                guests.remove(&guest(id, &self.conns[id]));
-                return self.seat(id);
-            }
+        let Admission { capacity, queue, .. } = &self.admission;
+        let refusal = if queue.len() >= self.admission.longest_queue() {
+            CROWDED.into()
+        } else if capacity.take_seat() {
+            return self.seat(id);
+        } else {
+            format!("the gateway is at its limit of {} connections", capacity.connections())
         };
         self.counters.shed += 1;
         self.close_over(id, Some("hello"), Cause::Overload, code::TRY_AGAIN, &refusal);
@@ -147,31 +157,49 @@ impl Gateway {
 
     fn seat(&mut self, id: ConnId) -> Entry {
         self.uncount_input(id);
+        self.admission.guests.remove(&guest(id, &self.conns[id]));
         *self.conns.phase(id).expect("it has just spoken") = Phase::Claiming;
         if self.link.claims() < self.config.buffers.claims {
             return Entry::Now;
         }
-        self.admission.queue.push_back((id, self.now.mono));
+        self.admission.queue.push_back(id);
         Entry::Queued
     }
 
     /// Serves queued `hello`s, as far as there is room for their claims.
     pub(super) fn move_queue(&mut self) {
         while self.link.claims() < self.config.buffers.claims
-            && let Some((id, _)) = self.admission.queue.pop_front()
+            && let Some(id) = self.admission.queue.pop_front()
         {
+            let Admission { served, queue, .. } = &mut self.admission;
+            *served = served.filter(|_| !queue.is_empty()).map(|served| served + 1);
             self.serve_parked_hello(id);
+        }
+    }
+
+    /// Measures the pace over the last tick, and sends away the end of a queue that is too long for it.
+    pub(super) fn pace_queue(&mut self) {
+        let Admission { served, queue, pace, .. } = &mut self.admission;
+        // A store that has served none has stopped, which is for the breaker to judge.
+        let measured =
+            served.map_or(USUAL_PACE, |served| TICK.checked_div(served).unwrap_or(*pace));
+        (*pace, *served) = (measured.max(USUAL_PACE), (!queue.is_empty()).then_some(0));
+        let kept = self.admission.queue.len().min(self.admission.longest_queue());
+        for id in self.admission.queue.split_off(kept) {
+            if self.conns.phase(id).is_some() {
+                self.turn_away(id, CROWDED);
+            }
         }
     }
 
     /// How long a connection that is closed for this `cause` should stay away, if that is asked.
     pub(super) fn retry_after(&mut self, cause: Cause) -> Option<Duration> {
         let least = match cause {
-            Cause::Overload => LONGEST_QUEUE,
+            Cause::Overload => SHORTEST_ABSENCE,
             Cause::Shutdown | Cause::StoreAway => Duration::ZERO,
             _ => return None,
         };
-        let at = self.admission.last_return.max(self.now.mono + least) + PACE;
+        let at = self.admission.last_return.max(self.now.mono + least) + self.admission.pace;
         if at - self.now.mono > LONGEST_ABSENCE {
             return Some(self.rng.random_range(least..=LONGEST_ABSENCE));
         }

@@ -36,6 +36,7 @@ impl Gateway {
         self.timers.arm(self.now.mono + TICK, Timer::Audit);
         self.cache.expire(&self.config.buffers, self.now.mono);
         self.on_attendance_tick();
+        self.pace_queue();
         self.sweep_intake();
         self.sweep_backlog();
         if self.stopping || !self.begin_probe() {

@@ -96,18 +96,23 @@ fn claims_over_the_bound_wait_their_turn_even_behind_those_that_come_to_nothing(
 }
 
 #[test]
-fn once_a_claim_has_waited_a_second_the_next_are_sent_away_to_return_one_after_another() {
+fn hellos_that_would_wait_over_two_seconds_are_sent_away_to_return_at_the_stores_pace() {
     let mut rig = Rig::with(|config| config.buffers.claims = 1);
     rig.set_store(Mode::Stalled);
-    let early = [(); 2].map(|()| say_hello(&mut rig, 0));
-    rig.pass(SECOND - MILLI);
-    let in_time = say_hello(&mut rig, 0);
-    rig.pass(MILLI);
-    let late = [(); 50].map(|()| say_hello(&mut rig, 0));
-    let waits = late.map(|peer| retry_after(&mut rig, peer));
-    assert!(waits.is_sorted() && (waits[0], waits[49]) == (1000, 1010), "{waits:?}");
+    let peers = [(); 50].map(|()| say_hello(&mut rig, 0));
+    rig.pass(SECOND);
+    // The store answers ten times in the second that is measured.
+    for _ in 0..10 {
+        rig.link.mode = Mode::Well;
+        rig.turn();
+        rig.set_store(Mode::Stalled);
+        rig.pass(SECOND / 10);
+    }
+    let late = say_hello(&mut rig, 0);
     rig.set_store(Mode::Well);
-    assert_eq!([early[0], early[1], in_time].map(|peer| rig.heard(peer)), [["welcome"]; 3]);
+    assert!(peers[..31].iter().all(|&peer| rig.heard(peer) == ["welcome"]));
+    let waits = peers[31..].iter().chain([&late]).map(|&peer| retry_after(&mut rig, peer));
+    assert_eq!(waits.collect::<Vec<_>>(), (11..=30).map(|n| n * 100).collect::<Vec<_>>());
 }
 
 #[test]
