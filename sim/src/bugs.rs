@@ -42,6 +42,12 @@ pub enum Bug {
     IgnoredRevocation,
     /// An ack is confirmed and not saved.
     LostAck,
+    /// What users have published is forgotten after a few seconds.
+    ForgottenSpending,
+    /// Cursors are not counted.
+    UncountedCursors,
+    /// The store is never told that a connection has ended.
+    NeverIdle,
     /// Notices stop, and the heads that a shard checks are always empty.
     StaleHeads,
     /// The queue driver loses hangups, and the gateway has no deadline that would notice.
@@ -132,6 +138,13 @@ impl Saboteur {
             (Bug::ForgottenKeys, Request::Append(_)) => {
                 _ = store.connection().execute("DELETE FROM marks", ())
             }
+            (Bug::ForgottenSpending, Request::Append(_)) => {
+                _ = store.connection().execute("DELETE FROM spending", ())
+            }
+            (Bug::UncountedCursors, Request::Enrol(..)) => {
+                _ = store.connection().execute("UPDATE holdings SET cursors = 0", ())
+            }
+            (Bug::NeverIdle, Request::Attend(_, left)) => left.clear(),
             (Bug::ReusableToken, Request::Open { grant, .. }) => {
                 self.tokens += 1;
                 grant.stub.id = self.tokens.to_le_bytes();

@@ -7,6 +7,7 @@
 mod agenda;
 pub mod bugs;
 mod check;
+mod disk;
 mod on_turmoil;
 pub mod plan;
 mod queue;

@@ -296,6 +296,8 @@ pub enum Fault {
     BreakDisk(u64),
     /// The storage budget is used up.
     Full(u64),
+    /// Another program takes all the free space on the disk.
+    FillDisk(u64),
     /// The store goes back to the last [`Step::Backup`], or is wiped if there was none.
     RollBack,
     /// This clock steps to being so many milliseconds off.
@@ -326,6 +328,7 @@ impl Fault {
             | Self::FailCommits(span)
             | Self::LoseReplies(span)
             | Self::BreakDisk(span)
+            | Self::FillDisk(span)
             | Self::Full(span) => span,
             _ => 0,
         }

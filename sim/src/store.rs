@@ -14,6 +14,7 @@ use rand::RngExt;
 
 use crate::Rng;
 use crate::bugs::Saboteur;
+use crate::disk::{SimDisk, Space};
 
 /// A shard's life, from one start to the next. Events for an earlier one are dropped.
 pub(crate) type Life = u32;
@@ -38,6 +39,7 @@ pub(crate) struct SimStore {
     /// The events of the commit that has been carried out and not yet answered.
     pub unanswered: Vec<(ShardId, Option<Life>, Event)>,
     pub is_full: bool,
+    pub disk: SimDisk,
 }
 
 impl SimStore {
@@ -49,8 +51,16 @@ impl SimStore {
         now: Now,
     ) -> Self {
         let (waiting, unanswered) = (Vec::new(), Vec::new());
-        let mut store =
-            Self { store: None, config, shards, saboteur, waiting, unanswered, is_full: false };
+        let mut store = Self {
+            store: None,
+            config,
+            shards,
+            saboteur,
+            waiting,
+            unanswered,
+            is_full: false,
+            disk: SimDisk::default(),
+        };
         store.reopen(Some(&[]), rng, now);
         store
     }
@@ -72,10 +82,13 @@ impl SimStore {
             None => self.store.take().expect("it is open between calls").into_connection(),
         };
         connection.pragma_update(None, "query_only", false).expect("it is a plain setting");
+        allow_growth(&connection, true);
         let mut config = self.config.clone();
         config.limits.storage_size = self.is_full.then_some(1);
         let store = Store::on(connection, Arc::new(config), self.shards, rng.random(), now);
         self.store = Some(store.expect("a database that the store wrote opens"));
+        let disk = Box::new(self.disk.clone());
+        self.get().set_disk(disk);
 
         self.fail_unanswered();
         let failed = self
@@ -85,6 +98,14 @@ impl SimStore {
         self.unanswered.extend(failed);
         self.unanswered
             .extend((0..self.shards).map(|shard| (shard, None, Event::Notice(Notice::Doubt))));
+    }
+
+    /// Another program takes all the free space, or gives it back.
+    pub(crate) fn fill_disk(&mut self, is_full: bool) {
+        if is_full == (self.disk.state().space == Space::Plenty) {
+            self.disk.state().space = if is_full { Space::Vanishing } else { Space::Plenty };
+            allow_growth(self.get().connection(), !is_full);
+        }
     }
 
     /// Carries out what is waiting. Says whether SQLite itself failed.
@@ -127,13 +148,18 @@ impl SimStore {
         if trouble == Some(Trouble::LosingReplies) {
             self.fail_unanswered();
         }
-        has_failed && trouble == Some(Trouble::BrokenDisk)
+        has_failed && trouble != Some(Trouble::Failing)
     }
 
     fn fail_unanswered(&mut self) {
         self.unanswered.retain(|(_, life, _)| life.is_some());
         self.unanswered.iter_mut().for_each(|(_, _, event)| *event = Event::Reply(Reply::Failed));
     }
+}
+
+fn allow_growth(connection: &Connection, is_allowed: bool) {
+    let pages = if is_allowed { u32::MAX - 1 } else { 1 };
+    connection.pragma_update(None, "max_page_count", pages).expect("it is a plain setting");
 }
 
 pub(crate) fn copy(store: &mut Store) -> Vec<u8> {

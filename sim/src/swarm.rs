@@ -69,6 +69,7 @@ const FAULTS: &[fn(&mut Draw, usize) -> Step] = &[
     |draw, _| Step::Fault(Fault::LoseReplies(draw.scale(4000))),
     |draw, _| Step::Fault(Fault::BreakDisk(draw.scale(4000))),
     |draw, _| Step::Fault(Fault::Full(draw.scale(8000))),
+    |draw, _| Step::Fault(Fault::FillDisk(draw.scale(8000))),
     |draw, _| draw.pick(&[Step::Backup, Step::Backup, Step::Fault(Fault::RollBack)]),
     |draw, _| {
         let clock = draw.pick(&[Clock::Shard(0), Clock::Shard(1), Clock::Store, Clock::Backend]);
@@ -160,6 +161,11 @@ impl Draw {
         self.vary(&mut gateway.limits.unacknowledged, &[2, 5, 20]);
         self.vary(&mut gateway.limits.refusals, &[1, 2]);
         self.vary(&mut gateway.limits.subscriptions, &[2, 3]);
+        if self.chance(0.5) {
+            self.vary(&mut gateway.quotas.publish_size, &[1000, 4000]);
+            self.vary(&mut gateway.quotas.cursors, &[1, 2]);
+            self.vary(&mut gateway.quotas.sessions, &[setup.devices, setup.devices + 1]);
+        }
         self.vary(&mut client.outbox, &[Bound { messages: 10, bytes: 50_000 }]);
         self.vary(&mut client.unread, &[Bound { messages: 4, bytes: 50_000 }]);
         if self.chance(0.8) {

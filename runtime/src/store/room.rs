@@ -52,8 +52,7 @@ pub(super) struct Room {
     allowance: Option<u64>,
     /// The pages after which the log is checkpointed and that the database may have, as last set.
     limits: Option<(u64, u64)>,
-    /// Whether the log has said that the disk is full.
-    is_announced: bool,
+    is_full: bool,
     no_fold_before: Instant,
 }
 
@@ -67,7 +66,7 @@ impl Room {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.allowance == Some(0)
+        self.is_full
     }
 
     /// How much may wait in the log, and in the journal. The reserve must be able to take in both.
@@ -98,7 +97,7 @@ impl Store {
         requests: Vec<(ShardId, Request)>,
     ) -> Result<()> {
         let Some(mut survey) = self.room.survey() else {
-            self.room.allowance = None;
+            (self.room.allowance, self.room.is_full) = (None, false);
             return self.transact(now, requests);
         };
         if !self.room.is_full() && self.spare(survey).is_none() {
@@ -148,11 +147,20 @@ impl Store {
     fn ration(&mut self, survey: Survey, has_failed: bool) -> Result<()> {
         self.room.wanted = self.wanted_reserve(survey);
         let (space, backlog) = (survey.free + survey.reserved, self.room.backlog());
-        let spare = self.spare(survey).filter(|_| !has_failed);
-        // A message is written to the log and then to the database. One large one fits until none
-        // does, so that publishers all learn at the same time that the disk is full.
-        self.room.allowance = Some(spare.map_or(0, |spare| (spare + backlog) / 2));
-        self.announce_room(spare.map(|spare| spare >= backlog));
+        // A full disk must gain some room before it counts as having any, or it would flicker.
+        let least = if self.room.is_full { backlog / 2 } else { 0 };
+        let spare = self.spare(survey).filter(|&spare| spare >= least && !has_failed);
+        match (std::mem::replace(&mut self.room.is_full, spare.is_none()), spare) {
+            (false, None) => {
+                tracing::warn!("the disk is full: publishes get 507 until it has room")
+            }
+            (true, Some(_)) => tracing::info!("the disk has room again"),
+            _ => {}
+        }
+        // A message is written to the log and then to the database. A large one fits for as long
+        // as any does, so that all publishers learn together that the disk is full.
+        let large = (2 * self.config.limits.data_size as u64).min(2 * backlog);
+        self.room.allowance = Some(spare.map_or(0, |spare| (spare / 2).max(large)));
 
         let page = super::db::PAGE;
         let limits = match spare {
@@ -172,18 +180,6 @@ impl Store {
             ))?;
         }
         Ok(())
-    }
-
-    /// Room counts as found only once there is plenty, so a disk at the edge does not fill the log.
-    fn announce_room(&mut self, is_plenty: Option<bool>) {
-        match (is_plenty, self.room.is_announced) {
-            (None, false) => {
-                tracing::warn!("the disk is full: publishes get 507 until it has room")
-            }
-            (Some(true), true) => tracing::info!("the disk has room again"),
-            _ => return,
-        }
-        self.room.is_announced ^= true;
     }
 
     fn wanted_reserve(&self, survey: Survey) -> u64 {

@@ -56,11 +56,15 @@ fn fill(conn: &mut Conn, size: usize, burst: u64) -> Vec<Value> {
     }
 }
 
-/// Asserts that publishes get 507 while connecting, resuming, reading and acking go on.
 fn assert_only_publishes_are_refused(server: &Server, user: &str) {
-    let mut conn = server.resume(&server.user(user));
-    assert_like!(conn.publish("c", 1), {"code": 507});
+    assert_like!(server.user(user).publish("c", 1), {"code": 507});
     server.api("POST /v1/channels/c/messages", "1").error(507);
+    assert_all_else_goes_on(server, user);
+}
+
+/// Connects, resumes, reads and acks.
+fn assert_all_else_goes_on(server: &Server, user: &str) {
+    let mut conn = server.resume(&server.user(user));
     let head = server.head("c");
     let start = json!({"cursor": "phone", "after": {"offset": head - 1}});
     assert_like!(conn.subscribe("c", start), {"type": "subscribed"});
@@ -79,14 +83,17 @@ fn a_disk_that_publishes_fill_loses_nothing_and_serves_all_else() {
     on_small_disk("16m", "", |home| {
         let mut server = home.start();
         let mut acknowledged = Vec::new();
-        for (size, burst) in [(MIB, 3), (300, 500)] {
-            acknowledged.extend(fill(&mut server.user(&format!("writer-{size}")), size, burst));
-            (0..50).for_each(|n| assert_only_publishes_are_refused(&server, &format!("u{n}")));
+        for (size, burst) in [(MIB, 3), (300, 100)] {
+            for n in 0..50 {
+                // A fold may give a little room back, and that is filled too.
+                acknowledged.extend(fill(&mut server.user(&format!("{size}-{n}")), size, burst));
+                assert_all_else_goes_on(&server, &format!("u{n}"));
+            }
             assert_mentions(&server.process.stderr(), &["disk is full"]);
             server = server.restart();
             assert_kept(&server, &acknowledged);
-            let size = format!("remount,size={}m", 24);
-            succeeds(Command::new("mount").args(["-o", &size]).arg(home.path("data")));
+
+            succeeds(Command::new("mount").args(["-o", "remount,size=24m"]).arg(home.path("data")));
         }
         assert!(acknowledged.len() > 5000, "{}", acknowledged.len());
     });

@@ -112,11 +112,16 @@ impl Checker {
         Some((session.user, token))
     }
 
-    /// A client has given its session up. Only a twin or a rollback may cause that.
+    /// A client has given its session up. Only a twin, a rollback or its quota may cause that.
     pub(crate) fn session_lost(&mut self, peer: usize) {
         let session = self.access.by_peer.get(&peer).map(|&index| &self.access.sessions[index]);
         let excused = session.is_some_and(|it| it.contested || self.rolled_back_since(it.asked));
+        let excused = excused || self.may_have_made_way();
         require!(self, Protocol, None, excused, "the session was lost without cause");
+    }
+
+    pub(super) fn user_of(&self, session: usize) -> u32 {
+        self.access.sessions[session].user
     }
 
     pub(super) fn check_revoked(&mut self, session: usize) {

@@ -84,6 +84,7 @@ impl Checker {
     pub(crate) fn begin_publish(&mut self, publish: Publish) -> usize {
         let message = self.next_message();
         self.note(Some(message), || format!("publishes message {message}: {publish:?}"));
+        self.offered(&publish);
         let (begun, known) = (self.now, Time::MAX);
         self.logs.records.push(Record { publish, begun, known, answer: None, place: None });
         self.logs.unanswered.insert(message);
@@ -195,7 +196,7 @@ impl Checker {
         let record = &mut self.logs.records[message - 1];
         record.known = record.known.min(self.now);
         let (earlier, begun) = (record.place.replace(place), record.begun);
-        let Publish { channel, author, writer, key, .. } = record.publish.clone();
+        let Publish { channel, author, writer, key, size } = record.publish.clone();
         self.logs.seen += usize::from(earlier.is_none());
         let is_doubtful = self.is_doubtful(message);
         if let Some(earlier) = earlier {
@@ -231,6 +232,7 @@ impl Checker {
             );
         }
         self.check_not_stored(message);
+        self.charge(message, author, size);
         if !is_doubtful {
             self.check_writer_order(writer, channel, message, place.id);
         }

@@ -8,6 +8,7 @@ mod access;
 mod frames;
 mod load;
 mod log;
+mod quotas;
 mod readers;
 mod wire;
 
@@ -39,6 +40,8 @@ pub enum Promise {
     SingleUse,
     /// Nothing is delivered or stored without the right, and a fenced connection has no effect.
     Rights,
+    /// No user gets more than their quotas, or is refused below them.
+    Quotas,
     /// The gateway speaks the protocol, and ends no session without cause.
     Protocol,
     /// Once the faults stop, everything converges in time.
@@ -84,6 +87,7 @@ pub(crate) struct Checker {
     logs: log::Logs,
     readers: readers::Readers,
     access: access::Access,
+    quotas: quotas::Quotas,
     load: load::Load,
     /// For each rollback, the time of its backup and its own.
     rollbacks: Vec<(Time, Time)>,
@@ -112,6 +116,7 @@ impl Checker {
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
             access: access::Access::default(),
+            quotas: quotas::Quotas::default(),
             load: load::Load::new(signals_per_second),
             rollbacks: Vec::new(),
         }

@@ -142,6 +142,7 @@ impl Checker {
         least: u64,
         at: Place,
     ) {
+        self.cursor_used(client, channel);
         let cursor = self.readers.cursors.get(&(client, channel));
         let was_asked =
             at.offset == 0 || cursor.is_some_and(|cursor| cursor.asked.contains(&at.id));

@@ -16,6 +16,7 @@ pub(crate) struct Wire {
     down: Splitter,
     shard: usize,
     hello: Option<Hello>,
+    has_greeted: bool,
     /// The session's number, and when the welcome came.
     session: Option<(usize, Time)>,
     /// The token of the `refresh` that has no answer yet.
@@ -51,6 +52,8 @@ impl Checker {
             let token = frame.token.map(String::from);
             match frame.kind {
                 "hello" => {
+                    wire.has_greeted = true;
+                    self.greeted(frame.resume.is_none());
                     wire.hello = Some(Hello {
                         sent: self.now,
                         token,
@@ -106,6 +109,9 @@ impl Checker {
 
     /// The client has dropped the connection.
     pub(crate) fn hung_up(&mut self, wire: &Wire) {
+        if wire.has_greeted {
+            self.greeter_left();
+        }
         if wire.session.is_some() {
             self.tally.sample(self.now).connections -= 1;
         }
@@ -162,6 +168,10 @@ impl Checker {
             (412, _) if !self.rollbacks.is_empty() => Situation::SkippedSeq,
             (413, _) => Situation::TooLarge,
             (422, _) => Situation::KeyReused,
+            (429, _) => {
+                self.over_quota(sent.message, self.user_of(session));
+                Situation::OverQuota
+            }
             (507, _) => Situation::StorageFull,
             // A client sends a bare `seq` in place of what it may no longer send.
             (400, None) => return,
@@ -257,6 +267,9 @@ impl Checker {
                 self.tally
                     .add(Situation::RightsNarrowed, (before - wire.subscriptions.len()) as u64);
             }
+            (429, "subscribe") if frame.msg.contains("cursors") => {
+                self.tally.note(Situation::TooManyCursors)
+            }
             (401, "refresh") => wire.refreshing = None,
             (4401, "hello") if frame.msg.contains("already used") => {
                 self.tally.note(Situation::TokenReplay)
@@ -291,6 +304,9 @@ impl Checker {
             }
         };
         self.tally.note(situation);
+        if code == 4410 && wire.session.is_some() {
+            self.ended_while_connected();
+        }
         if let (4403, Some((session, _))) = (code, wire.session) {
             self.check_revoked(session);
         }

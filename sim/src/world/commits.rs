@@ -8,6 +8,7 @@ use moorline_core::store::{Event, Notice, Ousted, Reply, Request};
 use rand::RngExt;
 
 use super::{Due, Order, World, time};
+use crate::check::require;
 use crate::plan::Clock;
 use crate::store::{Life, Trouble};
 use crate::tally::Situation;
@@ -70,7 +71,17 @@ impl World {
             return self.agenda.add(until.min(self.now + 500 * MS), Due::Commit);
         }
         let now = self.clock(Clock::Store);
+        let space = self.store.disk.state().space;
         let has_failed = self.store.commit(now, trouble.map(|(trouble, _)| trouble));
+        self.check.tally.add(Situation::FoundFull, (space != self.store.disk.state().space).into());
+        let is_excused = trouble.is_some_and(|(trouble, _)| trouble == Trouble::BrokenDisk);
+        require!(
+            self.check,
+            Protocol,
+            None,
+            is_excused || !has_failed,
+            "a commit failed without cause"
+        );
         self.check.tally.add(Situation::RolledBackCommit, has_failed.into());
         let at = self.half_a_commit();
         self.agenda.add(at, Due::Answer);
@@ -143,6 +154,11 @@ impl World {
         self.commits.life += 1;
         self.check.store_disturbed(self.now);
         self.send_events();
+    }
+
+    pub(super) fn make_room(&mut self) {
+        self.store.fill_disk(false);
+        self.set_full(false);
     }
 
     /// The budget is a setting, so changing it takes a restart.

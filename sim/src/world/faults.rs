@@ -10,6 +10,7 @@ use crate::{MS, Time};
 impl World {
     pub(super) fn inject(&mut self, fault: Fault) {
         self.check.note(None, || format!("FAULT {fault:?}"));
+        self.check.note_fault_for_quotas(fault);
         self.check.tally.faults += 1;
         self.check.tally.fault_times.push((self.now / MS, fault));
         let (now, clients, sites, shards) =
@@ -63,6 +64,10 @@ impl World {
             Fault::FailCommits(span) => self.trouble(Trouble::Failing, after(span)),
             Fault::LoseReplies(span) => self.trouble(Trouble::LosingReplies, after(span)),
             Fault::BreakDisk(span) => self.trouble(Trouble::BrokenDisk, after(span)),
+            Fault::FillDisk(span) => {
+                self.store.fill_disk(true);
+                self.agenda.add(after(span), Due::MakeRoom);
+            }
             Fault::Full(span) => {
                 self.set_full(true);
                 self.agenda.add(after(span), Due::MakeRoom);
@@ -108,7 +113,7 @@ impl World {
         self.orders.push_back(Order::Mend);
         (self.commits.trouble, self.commits.skew, self.backend.skew) = (None, 0, 0);
         self.bounce = (0, 0);
-        self.set_full(false);
+        self.make_room();
         for shard in 0..self.shards.len() {
             self.shards[shard].skew = 0;
             self.start_shard(shard);

@@ -162,6 +162,7 @@ impl World {
             rng,
         };
         (0..world.setup.shards).for_each(|shard| world.start_shard(shard));
+        world.check.set_quotas(&world.setup);
         world.ramp(Due::StartClient);
         for &(at, step) in &plan.steps {
             world.agenda.add(at * MS, Due::Step(step));
@@ -194,7 +195,7 @@ impl World {
                 Due::Answer => self.answer_commit(),
                 Due::Upkeep => self.upkeep(),
                 Due::LateNotice(shard, life, event) => self.late_notice(shard, life, event),
-                Due::MakeRoom => self.set_full(false),
+                Due::MakeRoom => self.make_room(),
                 Due::Retry(call) => self.send_call(call),
                 Due::Tick => self.tick(),
             }

@@ -6,6 +6,7 @@ mod field_cases;
 mod generated;
 mod overload;
 mod planted;
+mod quotas;
 mod regressions;
 
 use moorline_sim::plan::{Burst, Channel, Fault, Setup, Start, Step};

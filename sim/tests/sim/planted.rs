@@ -25,6 +25,8 @@ caught! {
     wide_rights: WideRights breaks Rights,
     an_ignored_revocation: IgnoredRevocation breaks Rights,
     a_lost_ack: LostAck breaks NoLoss,
+    forgotten_spending: ForgottenSpending breaks Quotas,
+    uncounted_cursors: UncountedCursors breaks Quotas,
     stale_heads: StaleHeads breaks Convergence,
     a_leaked_connection: LeakedConnection breaks NothingLeft,
 }
