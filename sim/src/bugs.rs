@@ -52,6 +52,8 @@ pub enum Bug {
     StaleHeads,
     /// The queue driver loses hangups, and the gateway has no deadline that would notice.
     LeakedConnection,
+    /// The gateway waits a third as long for a silent client as it has promised.
+    HastyTimeout,
 }
 
 pub(crate) struct Saboteur {

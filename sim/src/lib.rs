@@ -8,6 +8,7 @@ mod agenda;
 pub mod bugs;
 mod check;
 mod disk;
+pub mod liveness;
 mod on_turmoil;
 pub mod plan;
 mod queue;

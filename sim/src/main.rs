@@ -128,6 +128,7 @@ impl Run {
             sweep.failures.len(),
             tally.convergence.div_ceil(1000),
         );
+        println!("{}", tally.liveness);
         if self.json {
             let summary = serde_json::json!({
                 "scenario": name(self.scenario),

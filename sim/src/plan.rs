@@ -37,6 +37,8 @@ pub struct Setup {
     pub ramp_up: u64,
     /// How many shards share the store. Each connection goes to any of them.
     pub shards: usize,
+    /// Whether each shard has a URL of its own instead, among which clients fail over.
+    pub failover: bool,
     /// The gateway's settings. The rules of [`Channel`]'s kinds are added to them.
     pub gateway: Config,
     /// The clients' settings.
@@ -47,6 +49,8 @@ pub struct Setup {
     pub latency: (u64, u64),
     /// Bytes that a connection holds towards its client before writes block. (Queue driver only.)
     pub window: usize,
+    /// The bits a second that a connection carries each way. (Queue driver only.)
+    pub bandwidth: Option<u64>,
     /// The chance that bytes are split on their way.
     pub split: f64,
     /// The most that a shard puts its turn off, which merges its events. (Queue driver only.)
@@ -78,11 +82,13 @@ impl Default for Setup {
             sites: 2,
             ramp_up: 0,
             shards: 1,
+            failover: false,
             gateway: Config::default(),
             client: client::Config::default(),
             token_life: 24 * 60 * 60 * 1000,
             latency: (5, 15),
             window: 256 * 1024,
+            bandwidth: None,
             split: 0.0,
             lag: 0,
             commit: 2,
@@ -272,6 +278,8 @@ pub enum Fault {
     Stall(usize, Way, u64),
     /// This site's connections die without a word, and no new one gets through meanwhile.
     BlackHole(usize, u64),
+    /// This shard's connections die without a word, and dials to it get no answer meanwhile.
+    Vanish(usize, u64),
     /// The client dies, and starts again from the positions that it saved.
     CrashClient(usize, u64),
     /// The client's process is frozen: no timer fires and nothing is read.
@@ -318,6 +326,7 @@ impl Fault {
             | Self::Straggle(.., span)
             | Self::Stall(.., span)
             | Self::BlackHole(_, span)
+            | Self::Vanish(_, span)
             | Self::CrashClient(_, span)
             | Self::Freeze(_, span)
             | Self::SlowReader(_, span)

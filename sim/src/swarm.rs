@@ -57,6 +57,7 @@ const FAULTS: &[fn(&mut Draw, usize) -> Step] = &[
     |draw, client| Step::Fault(Fault::Straggle(client, draw.chance(0.4), draw.range(500, 6000))),
     |draw, client| Step::Fault(Fault::Stall(client, draw.way(), draw.scale(40_000))),
     |draw, client| Step::Fault(Fault::BlackHole(client, draw.scale(10_000))),
+    |draw, _| Step::Fault(Fault::Vanish(draw.range(0, 2) as usize, draw.scale(20_000))),
     |draw, client| Step::Fault(Fault::CrashClient(client, draw.scale(5000))),
     |draw, client| Step::Fault(Fault::Freeze(client, draw.scale(30_000))),
     |draw, client| Step::Fault(Fault::SlowReader(client, draw.scale(20_000))),
@@ -174,6 +175,14 @@ impl Draw {
             client.heartbeat = seconds(3);
             (client.connect_timeout, client.hello_timeout) = (seconds(4), seconds(3));
         }
+        self.vary(
+            &mut gateway.timeouts.probing,
+            &[Probing::Adaptive, Probing::Fixed, Probing::Off],
+        );
+        self.vary(&mut client.probing, &[Probing::Adaptive, Probing::Fixed, Probing::Off]);
+        self.vary(&mut client.prompt, &[false]);
+        self.vary(&mut setup.failover, &[true]);
+        self.vary(&mut setup.bandwidth, &[None, Some(256_000), Some(10_000_000)]);
         self.vary(&mut setup.window, &[2000, 20_000]);
         self.vary(&mut setup.split, &[0.05, 0.5]);
         self.vary(&mut setup.commit, &[2, 100, 400]);

@@ -1,5 +1,6 @@
 //! Counts of what happened, so that a sweep can tell whether it reached the rare situations.
 
+use crate::liveness::Liveness;
 use crate::plan::Fault;
 use crate::{SECOND, Time};
 
@@ -38,6 +39,8 @@ situations! {
     Restarting: "a connection was closed with 1012",
     SilentServer: "a client gave up on a silent connection",
     SilentClient: "a shard gave up on a silent connection",
+    DeadLink: "a shard gave up on a connection that answered no probe",
+    FailedOver: "a client was welcomed at a URL other than its first",
     RepeatedSeq: "a publish got 409",
     RepeatedKey: "a publish was a duplicate by key or content",
     Forbidden: "a publish got 403",
@@ -102,6 +105,8 @@ pub struct Tally {
     pub peak_bytes: u64,
     /// Milliseconds from the end of the faults until everything had converged.
     pub convergence: u64,
+    /// What heartbeats achieved, and what they cost.
+    pub liveness: Liveness,
     /// Each second of a single run.
     pub timeline: Vec<Sample>,
     /// The faults of a single run, each with its time in milliseconds.
@@ -118,6 +123,7 @@ impl Default for Tally {
             faults: 0,
             peak_bytes: 0,
             convergence: 0,
+            liveness: Liveness::default(),
             timeline: Vec::new(),
             fault_times: Vec::new(),
             situations: vec![0; Situation::ALL.len()],
@@ -145,6 +151,7 @@ impl Tally {
         self.messages += other.messages;
         self.deliveries += other.deliveries;
         self.faults += other.faults;
+        self.liveness.absorb(&other.liveness);
         self.situations
             .iter_mut()
             .zip(&other.situations)

@@ -50,6 +50,7 @@ pub(crate) struct Frame<'a> {
     pub resume: Option<&'a str>,
     pub session: &'a str,
     pub last_seq: u64,
+    pub prompt: bool,
     pub messages: Vec<Frame<'a>>,
     pub gap: Option<Box<Frame<'a>>>,
 }

@@ -8,6 +8,7 @@ mod access;
 mod frames;
 mod load;
 mod log;
+mod pulse;
 mod quotas;
 mod readers;
 mod wire;
@@ -84,6 +85,8 @@ pub(crate) struct Checker {
     pub violation: Option<Violation>,
     pub tally: Tally,
     pub trace: Trace,
+    /// The silence that the gateway's settings allow a client.
+    pub silence: Time,
     logs: log::Logs,
     readers: readers::Readers,
     access: access::Access,
@@ -113,6 +116,7 @@ impl Checker {
             violation: None,
             tally: Tally::default(),
             trace: Trace::new(focus),
+            silence: 0,
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
             access: access::Access::default(),

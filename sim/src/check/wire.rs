@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use super::access::Hello;
 use super::frames::{CLOSE, Splitter, TEXT};
+use super::pulse::Pulse;
 use super::{Checker, Follower, Frame, Promise, Reason, require};
 use crate::Time;
 use crate::plan::Channel;
@@ -15,6 +16,7 @@ pub(crate) struct Wire {
     up: Splitter,
     down: Splitter,
     shard: usize,
+    pulse: Pulse,
     hello: Option<Hello>,
     has_greeted: bool,
     /// The session's number, and when the welcome came.
@@ -47,6 +49,7 @@ impl Checker {
         wire.up.push(bytes);
         while let Some((opcode, payload)) = wire.up.next() {
             let Some(frame) = self.parse(opcode, &payload) else { continue };
+            self.pulse_sent(&mut wire.pulse, &frame);
             self.note_frame("→", &frame, frame.message(), &payload);
             frame.token.into_iter().for_each(|token| self.token_sent(token));
             let token = frame.token.map(String::from);
@@ -92,6 +95,7 @@ impl Checker {
             } else {
                 frame.message()
             };
+            self.pulse_received(&mut wire.pulse, &frame);
             self.note_frame("←", &frame, message, &payload);
             match (wire.session, frame.kind) {
                 (None, "welcome") => self.on_welcome(wire, &frame),
@@ -294,6 +298,7 @@ impl Checker {
             4403 => Situation::Revoked,
             4409 => Situation::Fenced,
             4410 => Situation::SessionUnknown,
+            4408 if wire.session.is_some() => return self.timed_out(&wire.pulse),
             1000 | 4401 | 4408 => return,
             _ => {
                 return self.fail(

@@ -7,10 +7,13 @@ use moorline_core::gateway::ConnId;
 use super::{Due, Queue};
 use crate::plan::Way;
 use crate::world::ConnKey;
-use crate::{MS, Time};
+use crate::{MS, SECOND, Time};
 
 /// How often bytes that are held try again, as a retransmission would.
 const RETRANSMIT: Time = 400 * MS;
+
+/// What one packet carries.
+const PACKET: usize = 1460;
 
 /// Until when a site's network is at fault.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +48,21 @@ pub(super) struct Pipe {
     pub unread: VecDeque<Segment>,
     /// The bytes in both.
     pub bytes: usize,
+    /// When a link of limited bandwidth has sent all that it was given.
+    free_at: Time,
+}
+
+impl Pipe {
+    /// Sends `segment` on its way, to arrive `at` that time or as much later as `bandwidth` makes it.
+    fn push(&mut self, now: Time, at: Time, segment: Segment, bandwidth: Option<u64>) {
+        let (Segment::Bytes(bytes), Some(bandwidth)) = (&segment, bandwidth) else {
+            return self.in_flight.push_back((at, segment));
+        };
+        for packet in bytes.chunks(PACKET) {
+            self.free_at = self.free_at.max(now) + packet.len() as u64 * 8 * SECOND / bandwidth;
+            self.in_flight.push_back((at + (self.free_at - now), Segment::Bytes(packet.into())));
+        }
+    }
 }
 
 pub(super) struct Conn {
@@ -98,7 +116,7 @@ impl Queue<'_> {
             if pipe.in_flight.is_empty() {
                 self.agenda.add(at, Due::Arrive(key, way));
             }
-            pipe.in_flight.push_back((at, segment));
+            pipe.push(self.world.now, at, segment, self.world.setup.bandwidth);
         }
     }
 

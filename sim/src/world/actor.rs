@@ -8,6 +8,7 @@ use moorline_core::client::{
 use moorline_core::token::Claims;
 use rand::RngExt;
 
+use super::outages::Outage;
 use super::reading::{Reading, place};
 use super::{Due, Order, World, instant, time};
 use crate::check::{self, Answer, Author, Promise, require};
@@ -28,6 +29,7 @@ pub(super) struct Actor {
     /// A cut that found no connection, and waits for the next.
     pub next_cut: Option<(Way, usize)>,
     pub next_delay: Time,
+    pub outage: Option<Outage>,
     is_trusted: bool,
     /// Publishes that have no answer, with their numbers.
     unanswered: VecDeque<(Ticket, usize)>,
@@ -60,11 +62,11 @@ impl World {
         if self.actors[client].ws.is_some() || self.ending.is_leaving() {
             return;
         }
-        let (endpoint, config) = (self.endpoint.clone(), self.client_config.clone());
-        let ws = WsClient::new(instant(self.now), endpoint, config, self.rng.random());
+        let (endpoints, config) = (self.endpoints.clone(), self.client_config.clone());
+        let ws = WsClient::with_endpoints(instant(self.now), endpoints, config, self.rng.random());
         let life = self.next_serial();
         let actor = &mut self.actors[client];
-        (actor.ws, actor.life) = (Some(Box::new(ws)), life);
+        (actor.ws, actor.life, actor.outage) = (Some(Box::new(ws)), life, None);
         self.resubscribe(client);
         self.pump(client);
     }
@@ -268,6 +270,9 @@ impl World {
     }
 
     fn on_event(&mut self, client: usize, event: Event) {
+        if let Event::State(state, _) = event {
+            self.note_state(client, state);
+        }
         match event {
             Event::Published(ticket, result) => self.on_published(client, ticket, result),
             Event::Readable(_) => self.read_all(client),

@@ -166,6 +166,7 @@ impl World {
     pub(crate) fn note_transition(&mut self, transition: &Transition) {
         let situation = match (transition.cause, transition.code) {
             (Cause::Timeout(Deadline::Silence | Deadline::Stall), _) => Situation::SilentClient,
+            (Cause::Timeout(Deadline::Probe), _) => Situation::DeadLink,
             (Cause::Denied, Some(1013)) => Situation::LateAttempt,
             (Cause::Overload, _) if transition.from < Stage::Active => Situation::GuestsCrowded,
             (Cause::Overload, Some(1013))

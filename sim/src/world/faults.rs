@@ -30,9 +30,8 @@ impl World {
             Fault::Stall(site, way, span) => {
                 self.orders.push_back(Order::Stall(site % sites, way, after(span)))
             }
-            Fault::BlackHole(site, span) => {
-                self.orders.push_back(Order::BlackHole(site % sites, after(span)))
-            }
+            Fault::BlackHole(site, span) => self.black_hole(site % sites, after(span)),
+            Fault::Vanish(shard, span) => self.vanish(shard % shards, after(span)),
             Fault::CrashClient(client, span) => self.crash_client(client % clients, after(span)),
             Fault::Freeze(client, span) => {
                 self.actors[client % clients].frozen_until = after(span);
@@ -115,7 +114,7 @@ impl World {
         self.bounce = (0, 0);
         self.make_room();
         for shard in 0..self.shards.len() {
-            self.shards[shard].skew = 0;
+            (self.shards[shard].skew, self.shards[shard].vanished_until) = (0, 0);
             self.start_shard(shard);
         }
         for client in 0..self.actors.len() {

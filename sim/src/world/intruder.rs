@@ -35,7 +35,7 @@ impl World {
     }
 
     fn add_intruder(&mut self, hello: String, publishes_as: Option<u32>, is_stale: bool) {
-        let socket = Socket::new(&self.endpoint, &mut self.rng);
+        let socket = Socket::new(&self.endpoints[0], &mut self.rng);
         self.intruders.push(Intruder { socket, hello, publishes_as, is_stale });
         self.conns.push(None);
         self.dial(self.conns.len() - 1, None);

@@ -21,6 +21,9 @@ pub(super) struct Conn {
     pub key: ConnKey,
     /// The client's own name for it. An intruder has none.
     pub link: Option<Link>,
+    pub shard: usize,
+    /// Its shard has vanished, so nothing passes any more.
+    pub is_dead: bool,
     pub wire: Wire,
     /// The bytes that may still pass before it is cut.
     pub cut: Option<(Way, usize)>,
@@ -38,6 +41,7 @@ impl Conn {
     /// How many of `count` bytes pass, and whether the cut comes after them.
     fn pass(&mut self, way: Way, count: usize) -> (usize, bool) {
         match &mut self.cut {
+            _ if self.is_dead => (0, false),
             Some((cut, left)) if *cut == way || *cut == Way::Both => {
                 let passing = count.min(*left);
                 *left -= passing;
@@ -71,7 +75,9 @@ impl World {
         while !bytes.is_empty() {
             let (count, now) = (self.piece(bytes.len()), instant(self.now));
             self.check.peer = Some(key.peer);
-            let Some(conn) = self.conns[key.peer].as_mut().filter(|conn| conn.key == key) else {
+            let Some(conn) =
+                self.conns[key.peer].as_mut().filter(|conn| conn.key == key && !conn.is_dead)
+            else {
                 return;
             };
             let (count, is_cut) = conn.pass(Way::Down, count);
@@ -112,7 +118,12 @@ impl World {
 
     pub(super) fn dial(&mut self, peer: usize, link: Option<Link>) {
         let key = ConnKey { peer, serial: self.next_serial() };
-        let shard = self.rng.random_range(0..self.shards.len());
+        let shard = match self.actors.get(peer).and_then(|actor| actor.ws.as_ref()) {
+            // Each client's list begins with another shard.
+            Some(ws) if self.setup.failover => (peer + ws.client.gateway()) % self.shards.len(),
+            _ => self.rng.random_range(0..self.shards.len()),
+        };
+        let is_dead = self.now < self.shards[shard].vanished_until;
         self.check.peer = Some(peer);
         self.check.note(None, || format!("dials shard {shard}"));
         self.check.tally.note(Situation::Dialled);
@@ -121,9 +132,17 @@ impl World {
         let (cut, delay) = self.actors.get_mut(peer).map(waiting).unwrap_or_default();
         let (bytes, until) = self.bounce;
         let cut = if self.now < until { Some((Way::Down, bytes)) } else { cut };
-        self.conns[peer] =
-            Some(Box::new(Conn { key, link, wire: Wire::to(shard), cut, delay, heard: None }));
-        self.orders.push_back(Order::Dial(key, shard));
+        self.conns[peer] = Some(Box::new(Conn {
+            key,
+            link,
+            shard,
+            is_dead,
+            wire: Wire::to(shard),
+            cut,
+            delay,
+            heard: None,
+        }));
+        self.orders.extend((!is_dead).then_some(Order::Dial(key, shard)));
     }
 
     pub(super) fn send(&mut self, peer: usize, mut bytes: Vec<u8>) {

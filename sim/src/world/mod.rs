@@ -10,6 +10,7 @@ mod ending;
 mod faults;
 mod intruder;
 mod links;
+mod outages;
 mod reading;
 
 use std::collections::VecDeque;
@@ -94,6 +95,7 @@ struct Shard {
     life: Life,
     is_up: bool,
     skew: i64,
+    vanished_until: Time,
     status: Option<Status>,
 }
 
@@ -107,7 +109,7 @@ pub(crate) struct World {
     pub orders: VecDeque<Order>,
     agenda: Agenda<Due>,
     client_config: Arc<client::Config>,
-    endpoint: Arc<Endpoint>,
+    endpoints: Arc<[Arc<Endpoint>]>,
     actors: Vec<actor::Actor>,
     /// These are numbered after the clients.
     intruders: Vec<intruder::Intruder>,
@@ -130,6 +132,9 @@ impl World {
         if setup.bug == Some(Bug::LeakedConnection) {
             (config.timeouts.silence, config.timeouts.close) = (Duration::MAX, Duration::MAX);
         }
+        if setup.bug == Some(Bug::HastyTimeout) {
+            config.timeouts.silence /= 3;
+        }
         let last_step = plan.steps.iter().map(|&(at, _)| at).max().unwrap_or(0).max(setup.ramp_up);
         let mut world = Self {
             now: 0,
@@ -146,14 +151,16 @@ impl World {
             orders: VecDeque::new(),
             agenda: Agenda::default(),
             client_config: Arc::new(setup.client.clone()),
-            endpoint: Arc::new("ws://gateway/ws".parse().expect("it is a URL")),
+            endpoints: (0..if setup.failover { setup.shards } else { 1 })
+                .map(|_| Arc::new("ws://gateway/ws".parse().expect("it is a URL")))
+                .collect(),
             actors: (0..setup.clients).map(|_| actor::Actor::default()).collect(),
             intruders: Vec::new(),
             conns: (0..setup.clients).map(|_| None).collect(),
             bounce: (0, 0),
             serial: 0,
             shards: (0..setup.shards)
-                .map(|_| Shard { life: 0, is_up: false, skew: 0, status: None })
+                .map(|_| Shard { life: 0, is_up: false, skew: 0, vanished_until: 0, status: None })
                 .collect(),
             commits: commits::Commits::default(),
             backend: backend::Backend::default(),
@@ -161,6 +168,7 @@ impl World {
             setup,
             rng,
         };
+        world.check.silence = world.setup.gateway.timeouts.silence.as_micros() as Time;
         (0..world.setup.shards).for_each(|shard| world.start_shard(shard));
         world.check.set_quotas(&world.setup);
         world.ramp(Due::StartClient);
@@ -251,7 +259,9 @@ impl World {
 
     /// The outcome, and the story if one was asked for.
     pub(crate) fn outcome(&mut self) -> (Outcome, Vec<String>) {
-        self.check.tally.sample(self.now);
+        let tally = &mut self.check.tally;
+        tally.sample(self.now);
+        tally.liveness.connection_seconds = tally.timeline.iter().map(|it| it.connections).sum();
         let outcome = Outcome {
             violation: self.check.violation.take(),
             tally: std::mem::take(&mut self.check.tally),

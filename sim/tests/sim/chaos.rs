@@ -37,6 +37,11 @@ fn hundred_thousand_connections_come_through_a_partition_and_a_crash() {
         [open(29), open(125), open(149), open(151), open(179)],
         [100_000, 66_666, 100_000, 0, 100_000]
     );
+    // In between, those who are cut off probe in vain, which reaches no gateway.
+    let heartbeats =
+        [(0, 30), (70, 180)].map(|(from, to)| outcome.tally.liveness.peak_heartbeats(from, to));
+    println!("heartbeats in a second: {heartbeats:?}");
+    assert!(heartbeats.iter().all(|peak| (4000..=5500).contains(peak)), "{heartbeats:?}");
     assert!(outcome.simulated.as_secs() >= 180 && outcome.tally.deliveries > 400_000);
     assert_eq!(outcome.tally.count(Situation::TokenFetched), 100_000, "resuming needs no backend");
 }

@@ -254,7 +254,7 @@ fn case_15_a_socket_that_dies_without_a_word_is_given_up_by_the_clients_own_dead
         [reader(1), fault(1000, Fault::BlackHole(0, 1)), publish(2000, 0, 1), (MINUTE, Step::Wait)];
     let tally = verify(1, &clients(2), steps);
     assert_eq!(tally.count(Situation::SilentServer), 1);
-    assert_eq!(tally.timeline[..37].iter().map(|second| second.deliveries).sum::<u64>(), 1);
+    assert_eq!(tally.timeline[..7].iter().map(|second| second.deliveries).sum::<u64>(), 1);
 }
 
 #[test]

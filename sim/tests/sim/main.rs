@@ -4,6 +4,7 @@ mod chaos;
 mod command;
 mod field_cases;
 mod generated;
+mod liveness;
 mod overload;
 mod planted;
 mod quotas;

@@ -29,6 +29,7 @@ caught! {
     uncounted_cursors: UncountedCursors breaks Quotas,
     stale_heads: StaleHeads breaks Convergence,
     a_leaked_connection: LeakedConnection breaks NothingLeft,
+    a_hasty_timeout: HastyTimeout breaks Protocol,
 }
 
 /// The seeds are among those that pass without the bug.

@@ -1,5 +1,7 @@
 //! The runs that have names.
 
+pub mod links;
+
 use rand::{RngExt, SeedableRng};
 
 use crate::plan::{Burst, Channel, Fault, Plan, Setup, Start, Step};
@@ -14,6 +16,12 @@ pub enum Scenario {
     ChaosTurmoil,
     /// 100,000 connections to one node through a partition and a crash, on turmoil
     HundredThousand,
+    /// 1,000 black holes with traffic in flight, at a round trip of 80 ms
+    BlackHoles,
+    /// 200 connection-hours, half of them busy, at 420 ± 180 ms with stalls of up to 2 s
+    BadLinks,
+    /// 100,000 idle connections that connect at once, and later resume at once
+    IdleCrowd,
 }
 
 impl Scenario {
@@ -22,13 +30,16 @@ impl Scenario {
         match self {
             Self::Chaos | Self::ChaosTurmoil => swarm::plan(seed),
             Self::HundredThousand => crowd(seed, 100_000),
+            Self::BlackHoles => links::black_holes(seed),
+            Self::BadLinks => links::bad_links(seed, 200, 50),
+            Self::IdleCrowd => links::idle_crowd(seed, 100_000),
         }
     }
 
     /// The driver that runs it.
     pub fn driver(self) -> Driver {
         match self {
-            Self::Chaos => Driver::Queue,
+            Self::Chaos | Self::BlackHoles | Self::BadLinks | Self::IdleCrowd => Driver::Queue,
             Self::ChaosTurmoil | Self::HundredThousand => Driver::Turmoil,
         }
     }
