@@ -6,8 +6,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rand::Rng;
 
 use super::Ticket;
@@ -24,16 +22,6 @@ const MIN_LIFE: Duration = Duration::from_millis(250);
 /// Gentler than reconnecting, since rights still hold and it is the backend that is failing.
 const REFRESH_BACKOFF: Backoff =
     Backoff { first: Duration::from_secs(1), cap: Duration::from_secs(30) };
-
-/// The user whom `token` names, taken on trust.
-pub fn user_of(token: &str) -> Option<String> {
-    let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
-    match serde_json::from_slice::<serde_json::Value>(&claims).ok()?.get_mut("sub")?.take() {
-        serde_json::Value::String(user) => Some(user),
-        serde_json::Value::Number(user) => Some(user.to_string()),
-        _ => None,
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Credentials {

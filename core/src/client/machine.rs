@@ -172,6 +172,11 @@ impl Client {
         self.gateways.current()
     }
 
+    /// The user, as the last welcome named them.
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
     /// The id of the session, if there is one.
     pub fn session(&self) -> Option<&str> {
         self.credentials.session()

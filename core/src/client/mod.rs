@@ -25,7 +25,6 @@ pub mod ws;
 
 pub use body::Publish;
 pub use config::{Bound, Config};
-pub use credentials::user_of;
 pub use error::{Cause, Error, TokenError};
 pub use event::{Action, Delivery, Event, Link, Message, Signal, State, Stored, Ticket};
 pub use machine::Client;

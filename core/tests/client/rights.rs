@@ -126,10 +126,3 @@ fn a_fatal_source_fails_the_client_only_once_rights_have_ended() {
     give(&mut rig, 2, Err(fatal.clone()));
     assert_eq!((rig.client.state(), rig.cause()), (State::Failed, Some(Cause::Token(fatal))));
 }
-
-#[test]
-fn a_token_names_its_user() {
-    assert_eq!(user_of("e30.eyJzdWIiOiJhbGljZSJ9.x").as_deref(), Some("alice"));
-    assert_eq!(user_of("e30.eyJzdWIiOjQyfQ.x").as_deref(), Some("42"));
-    assert_eq!([user_of("e30.e30.x"), user_of("junk")], [None, None]);
-}

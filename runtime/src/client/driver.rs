@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use moorline_core::client::{Action, Link, Ticket, user_of};
+use moorline_core::client::{Action, Link, Ticket};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep};
 
@@ -129,9 +129,7 @@ where
             Err(error) => TokenError::Transient(error.to_string().into()),
         });
         let mut machine = self.shared.lock();
-        if let Ok(token) = &token {
-            machine.user = user_of(token);
-        }
+
         let now = machine.clock.now();
         machine.ws.client.handle_token(now, ticket, token);
         true

@@ -110,12 +110,12 @@ impl Client {
     /// Subscribes to the user's own inbox, from where the cursor named `device` was acknowledged.
     pub async fn inbox(&self, device: &str) -> Result<Subscription, Error> {
         let status = self.wait(|status| status.connections > 0 || status.is_over()).await;
-        let user = self.shared().lock().user.clone();
-        let user = user.ok_or_else(|| match status.state {
+        let inbox = self.shared().lock().ws.client.user().map(name::inbox);
+        let inbox = inbox.ok_or_else(|| match status.state {
             State::Failed | State::Closed => closed(status),
-            _ => Error::Invalid("the token names no user".into()),
+            _ => Error::Invalid("the gateway named no user".into()),
         })?;
-        self.subscribe(&name::inbox(&user), Subscribe::cursor(device).redeliver()).await
+        self.subscribe(&inbox, Subscribe::cursor(device).redeliver()).await
     }
 
     /// Where the client stands.

@@ -45,8 +45,6 @@ pub(super) struct Machine {
     pub(super) ws: WsClient,
     pub(super) clock: Clock,
     pub(super) status: watch::Sender<Status>,
-    /// Whom the latest token named.
-    pub(super) user: Option<String>,
     pub(super) driver: Option<Waker>,
     pub(super) readers: BTreeMap<Name, Waker>,
     pub(super) publishers: Askers<Stored>,
@@ -69,7 +67,6 @@ impl Shared {
             ws,
             clock,
             status: watch::Sender::new(status),
-            user: None,
             driver: None,
             readers: BTreeMap::new(),
             publishers: Askers::new(),
