@@ -2,7 +2,10 @@
 //!
 //! The input is up to three parts, with the byte 0xFF between them. One part is offered as a token
 //! as it is. Two are a header and claims, which are signed first. A third lists edits, as pairs of
-//! a place and a byte, that are made to the signed token.
+//! a place and a byte, that are made to the signed token. The same parts are then tried on
+//! another issuer.
+
+mod issuer;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -19,6 +22,7 @@ use crate::fixture::{Object, SECRET, START, field, key};
 pub fn check(input: &[u8]) {
     let mut parts = input.splitn(3, |&byte| byte == 0xff);
     let (first, claims, edits) = (parts.next().unwrap_or_default(), parts.next(), parts.next());
+    issuer::check(first, claims, edits.unwrap_or_default());
     let Some(claims) = claims else {
         let text = String::from_utf8_lossy(first);
         assert!(ResumeToken::parse(&text).is_none_or(|token| token.encode() == text));
@@ -32,16 +36,20 @@ pub fn check(input: &[u8]) {
     let verdict = judge(&token);
     assert_ne!(verdict.as_ref().err(), Some(&TokenError::Signature));
 
-    let mut edited = token.into_bytes();
-    for &[place, byte] in edits.unwrap_or_default().as_chunks().0 {
-        // Places count from the end, where the spellings of one signature differ.
-        let at = edited.len().saturating_sub(usize::from(place / 2));
-        edited.splice(at..edited.len().min(at + usize::from(place % 2)), [byte]);
-    }
-    if let Ok(again) = judge(&String::from_utf8_lossy(&edited)) {
+    if let Ok(again) = judge(&edited(token, edits.unwrap_or_default())) {
         let stub = verdict.expect("an edit makes a bad token good").stub;
         assert_eq!(again.stub, stub, "an edit lets a token be spent twice");
     }
+}
+
+fn edited(token: String, edits: &[u8]) -> String {
+    let mut token = token.into_bytes();
+    for &[place, byte] in edits.as_chunks().0 {
+        // Places count from the end, where the spellings of one signature differ.
+        let at = token.len().saturating_sub(usize::from(place / 2));
+        token.splice(at..token.len().min(at + usize::from(place % 2)), [byte]);
+    }
+    String::from_utf8_lossy(&token).into()
 }
 
 fn signature(secret: &[u8], signed: &str) -> String {
@@ -56,23 +64,29 @@ fn judge(token: &str) -> Result<Grant, TokenError> {
     let [header, claims, mac] = parts[..] else { panic!("{} parts are accepted", parts.len()) };
     assert_eq!(mac.trim_end_matches('='), signature(SECRET, &format!("{header}.{claims}")));
 
-    let decode = |part: &str| URL_SAFE_NO_PAD.decode(part.trim_end_matches('=')).expect("base64");
-    let (header, claims) = (decode(header), decode(claims));
-    // Bytes that are not UTF-8 may hide in fields that nothing reads.
-    let (header, claims) = (String::from_utf8_lossy(&header), String::from_utf8_lossy(&claims));
+    let (header, claims) = (decoded(header), decoded(claims));
     let header: Object<'_> = serde_json::from_str(&header).expect("the header is an object");
     assert_eq!(field::<String>(&header, "alg").as_deref(), Some("HS256"));
     let claims: Object<'_> = serde_json::from_str(&claims).expect("the claims are an object");
-    check_times(&claims, &grant);
+    check_times(&claims, &grant, 300.0);
     check_rights(&claims, &grant);
     Ok(grant)
 }
 
-fn check_times(claims: &Object<'_>, grant: &Grant) {
+/// Bytes that are not UTF-8 may hide in fields that nothing reads.
+fn decoded(part: &str) -> String {
+    let bytes = URL_SAFE_NO_PAD.decode(part.trim_end_matches('=')).expect("base64");
+    String::from_utf8_lossy(&bytes).into()
+}
+
+fn check_times(claims: &Object<'_>, grant: &Grant, max_age: f64) {
     let now = START.wall.seconds() as f64;
     let issued: f64 = field(claims, "iat").expect("`iat` is required");
     let ends = field(claims, "exp").unwrap_or(issued + 86_400.0);
-    assert!((issued - now).abs() <= 300.0 && ends > now, "issued at {issued}, ends at {ends}");
+    assert!(
+        (-300.0..=max_age).contains(&(now - issued)) && ends > now,
+        "issued at {issued}, ends at {ends}"
+    );
     assert!(field(claims, "nbf").is_none_or(|starts: f64| starts <= now + 300.0));
     assert!(grant.rights_for.as_secs_f64() <= ends - now + 0.001, "the rights outlast `exp`");
     assert_eq!(grant.stub.issued, issued as i64);
