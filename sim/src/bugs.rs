@@ -2,6 +2,8 @@
 //!
 //! Each is a mistake that the product could have made. None touches the product's code.
 
+mod presence;
+
 use std::num::NonZeroU64;
 
 use moorline::store::{ShardId, Store};
@@ -50,6 +52,24 @@ pub enum Bug {
     NeverIdle,
     /// Notices stop, and the heads that a shard checks are always empty.
     StaleHeads,
+    /// A session leaves its rooms as soon as its connection is lost.
+    NoGrace,
+    /// A dead shard's lease never runs out.
+    EndlessLease,
+    /// An unsubscribe leaves the session in its room.
+    IgnoredLeave,
+    /// A shard that has missed a change of a room never finds out.
+    UncheckedRooms,
+    /// Each session in a room counts as a user.
+    UsersCountedTwice,
+    /// A session that resumes is said to come online again.
+    RepeatedEvent,
+    /// An ack moves its cursor and writes no receipt.
+    MissingReceipt,
+    /// A message that nobody has acknowledged has a receipt.
+    EagerReceipt,
+    /// A wait for a receipt does not find one that is there.
+    OverlookedReceipt,
     /// The queue driver loses hangups, and the gateway has no deadline that would notice.
     LeakedConnection,
     /// The gateway waits a third as long for a silent client as it has promised.
@@ -158,6 +178,7 @@ impl Saboteur {
             (Bug::LostAck, Request::Ack(.., to)) => lie = Some(Reply::Cursor(*to)),
             _ => {}
         }
+        presence::tamper(bug, store, &mut request);
         if lie.is_some() {
             request = Request::Check(Vec::new());
         }
@@ -198,6 +219,7 @@ fn lend(store: &mut Store, now: Now, hold: Hold) -> Option<Hold> {
 
 /// Says whether to pass the event on.
 fn distort(bug: Bug, event: &mut Event, lie: &mut Option<Reply>) -> bool {
+    presence::distort(bug, event);
     match (bug, event) {
         (_, Event::Reply(reply)) if lie.is_some() => *reply = lie.take().expect("it was checked"),
         (Bug::ForgottenFence, Event::Notice(Notice::Ousted(..))) => return false,

@@ -41,6 +41,8 @@ pub struct Setup {
     pub failover: bool,
     /// The gateway's settings. The rules of [`Channel`]'s kinds are added to them.
     pub gateway: Config,
+    /// Whether [`Channel::ROOMS`] have presence.
+    pub rooms: bool,
     /// The clients' settings.
     pub client: client::Config,
     /// How long a token's rights last. Once the faults have stopped, it is at least a minute.
@@ -84,6 +86,7 @@ impl Default for Setup {
             shards: 1,
             failover: false,
             gateway: Config::default(),
+            rooms: false,
             client: client::Config::default(),
             token_life: 24 * 60 * 60 * 1000,
             latency: (5, 15),
@@ -106,11 +109,16 @@ impl Default for Setup {
 impl Setup {
     pub(crate) fn config(&self) -> Config {
         let rule = |channel: Channel| Rule::new(channel.to_string().parse().expect("a plain name"));
-        let rules = vec![
+        let mut rules = vec![
             Rule { max_messages: NonZeroU64::new(Channel::CAP), ..rule(Channel::Capped) },
             Rule { retention: Some(Duration::from_millis(Channel::BRIEF)), ..rule(Channel::Brief) },
             Rule { dedup_content: Some(Duration::from_secs(2)), ..rule(Channel::Deduped) },
         ];
+        for room in Channel::ROOMS.map(rule).into_iter().filter(|_| self.rooms) {
+            let known = rules.iter().position(|rule| rule.pattern == room.pattern);
+            let rule = known.map_or(room, |index| rules.remove(index));
+            rules.push(Rule { presence: Some(true), ..rule });
+        }
         Config { channels: rules.try_into().expect("the names differ"), ..self.gateway.clone() }
     }
 }
@@ -133,6 +141,8 @@ pub enum Channel {
 }
 
 impl Channel {
+    /// Those that have presence, if the setup says so.
+    pub const ROOMS: [Self; 3] = [Self::Room(0), Self::Capped, Self::Vault];
     /// The messages that `Capped` keeps.
     pub(crate) const CAP: u64 = 5;
     /// The milliseconds for which `Brief` keeps one.
@@ -228,6 +238,10 @@ pub enum Step {
     Signal(usize, Channel),
     /// The backend waits so long for the channel's next message.
     LongPoll(Channel, u64),
+    /// The backend asks who is in the room.
+    Roll(Channel),
+    /// The backend waits so long for the receipt of the channel's newest message.
+    AwaitReceipt(Channel, u64),
     /// The client's next tokens open [`Channel::Vault`], or do not.
     Entrust(usize, bool),
     /// The backend revokes the client's user.

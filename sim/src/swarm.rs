@@ -3,6 +3,8 @@
 //! Each seed switches many faults off altogether and leans on the rest, which reaches corners that
 //! an even mix would drown. Limits are often tiny, so that their edges are met in a short run.
 
+mod presence;
+
 use std::time::Duration;
 
 use moorline_core::client::Bound;
@@ -38,6 +40,7 @@ pub fn plan(seed: u64) -> Plan {
             draw.squeeze(length, &mut setup, &mut steps);
         }
     }
+    draw.presence(length, &mut setup, &mut steps);
     steps.sort_by_key(|&(at, _)| at);
     Plan { seed, setup, steps }
 }

@@ -78,6 +78,7 @@ impl Checker {
 
     pub(crate) fn store_disturbed(&mut self, until: Time) {
         self.access.disturbed = self.access.disturbed.max(until);
+        self.note_trouble(until);
     }
 
     pub(crate) fn clock_skewed(&mut self) {
@@ -96,6 +97,10 @@ impl Checker {
 
     pub(crate) fn revocation_confirmed(&mut self, user: u32, index: usize) {
         self.access.revocations.entry(user).or_default()[index].1 = Some(self.now);
+    }
+
+    pub(super) fn may_be_revoked(&self, user: &str) -> bool {
+        self.access.revocations.keys().any(|number| user == format!("u{number}"))
     }
 
     /// A token that has been seen to work.

@@ -49,6 +49,8 @@ pub(crate) struct Frame<'a> {
     pub token: Option<&'a str>,
     pub resume: Option<&'a str>,
     pub session: &'a str,
+    pub user: &'a str,
+    pub expires_in_ms: u64,
     pub last_seq: u64,
     pub prompt: bool,
     pub messages: Vec<Frame<'a>>,

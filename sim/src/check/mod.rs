@@ -5,22 +5,28 @@
 //! gaps must still be announced and no answer may be a guess.
 
 mod access;
+mod events;
 mod frames;
 mod load;
 mod log;
+mod presence;
 mod pulse;
 mod quotas;
 mod readers;
+mod stays;
 mod wire;
 
 use std::fmt;
 
+pub(crate) use events::{Event, Wait};
 pub(crate) use frames::{Frame, Place};
 pub(crate) use log::{Answer, Author, Publish};
+pub(crate) use presence::{Member, Members};
 pub(crate) use readers::{Follower, Reason};
 pub(crate) use wire::Wire;
 
 use crate::Time;
+use crate::plan::Setup;
 use crate::tally::Tally;
 use crate::trace::{Focus, Trace};
 
@@ -45,6 +51,10 @@ pub enum Promise {
     Quotas,
     /// The gateway speaks the protocol, and ends no session without cause.
     Protocol,
+    /// A room's members add up, nobody leaves it without cause, and no ghost stays.
+    Presence,
+    /// Each event is there once, in its place and true, and so is each answer about a receipt.
+    Events,
     /// Once the faults stop, everything converges in time.
     Convergence,
     /// Once the clients have gone, no connection, timer or buffer is left.
@@ -90,6 +100,9 @@ pub(crate) struct Checker {
     logs: log::Logs,
     readers: readers::Readers,
     access: access::Access,
+    stays: stays::Stays,
+    versions: presence::Versions,
+    chronicle: events::Chronicle,
     quotas: quotas::Quotas,
     load: load::Load,
     /// For each rollback, the time of its backup and its own.
@@ -109,7 +122,7 @@ macro_rules! require {
 pub(crate) use require;
 
 impl Checker {
-    pub(crate) fn new(focus: Option<Focus>, signals_per_second: usize) -> Self {
+    pub(crate) fn new(focus: Option<Focus>, setup: &Setup) -> Self {
         Self {
             now: 0,
             peer: None,
@@ -120,8 +133,11 @@ impl Checker {
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
             access: access::Access::default(),
+            stays: stays::Stays::new(setup),
+            versions: presence::Versions::default(),
+            chronicle: events::Chronicle::default(),
             quotas: quotas::Quotas::default(),
-            load: load::Load::new(signals_per_second),
+            load: load::Load::new(setup.gateway.quotas.signals),
             rollbacks: Vec::new(),
         }
     }

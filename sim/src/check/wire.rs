@@ -25,6 +25,9 @@ pub(crate) struct Wire {
     refreshing: Option<String>,
     unanswered: VecDeque<Sent>,
     subscriptions: Vec<Follower>,
+    visit: super::stays::Visit,
+    views: super::presence::Views,
+    user: String,
     /// From the welcome.
     pub last_seq: Option<u64>,
 }
@@ -52,6 +55,12 @@ impl Checker {
             self.pulse_sent(&mut wire.pulse, &frame);
             self.note_frame("→", &frame, frame.message(), &payload);
             frame.token.into_iter().for_each(|token| self.token_sent(token));
+            self.visitor_sent(&mut wire.visit, &frame);
+            match (frame.kind, Channel::named(frame.channel)) {
+                ("subscribe", Some(room)) => self.subscribe_sent(&mut wire.views, room, &payload),
+                ("ack", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, false),
+                _ => {}
+            }
             let token = frame.token.map(String::from);
             match frame.kind {
                 "hello" => {
@@ -97,6 +106,14 @@ impl Checker {
             };
             self.pulse_received(&mut wire.pulse, &frame);
             self.note_frame("←", &frame, message, &payload);
+            self.visitor_got(&mut wire.visit, &frame);
+            match (frame.kind, Channel::named(frame.channel)) {
+                ("welcome", _) => wire.user = frame.user.into(),
+                ("subscribed", Some(room)) => wire.views.begin(room),
+                ("presence", Some(room)) => self.on_presence(&mut wire.views, room, &payload),
+                ("acked", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, true),
+                _ => {}
+            }
             match (wire.session, frame.kind) {
                 (None, "welcome") => self.on_welcome(wire, &frame),
                 (Some((session, since)), _) if is_answer => {
@@ -113,6 +130,7 @@ impl Checker {
 
     /// The client has dropped the connection.
     pub(crate) fn hung_up(&mut self, wire: &Wire) {
+        self.visitor_hung_up(&wire.visit);
         if wire.has_greeted {
             self.greeter_left();
         }
@@ -254,6 +272,7 @@ impl Checker {
                 Reason::Reset => Situation::ResetGap,
             },
             "signal" => Situation::Signal,
+            "presence" => Situation::Presence,
             kind => {
                 return self.fail(Promise::Protocol, None, format!("`{kind}` is no known message"));
             }
@@ -292,6 +311,7 @@ impl Checker {
 
     fn closed_by_gateway(&mut self, wire: &Wire, code: u16) {
         self.note(None, || format!("← close {code}"));
+        self.visitor_closed(&wire.visit, code);
         let situation = match code {
             1012 => Situation::Restarting,
             1013 => Situation::StoreAway,

@@ -32,7 +32,8 @@ pub(super) struct Pending {
     shard: Option<usize>,
 }
 
-enum Purpose {
+pub(super) enum Purpose {
+    Watch(super::watching::Question),
     Post { messages: Vec<usize>, has_keys: bool, is_repeat: bool },
     Poll(Follower),
     Revoke(u32, usize),
@@ -93,7 +94,7 @@ impl World {
         Call::read(&self.config, &channel.to_string(), query)
     }
 
-    fn begin_call(&mut self, call: Result<Call, Response>, purpose: Purpose) {
+    pub(super) fn begin_call(&mut self, call: Result<Call, Response>, purpose: Purpose) {
         let (id, call) = (self.next_serial(), call.expect("the backend makes valid requests"));
         self.backend.calls.insert(id, Pending { call, purpose, shard: None });
         self.send_call(id);
@@ -140,6 +141,11 @@ impl World {
             }
             (204, &mut Purpose::Revoke(user, index)) => {
                 self.check.revocation_confirmed(user, index)
+            }
+            (_, &mut Purpose::Watch(question)) => {
+                if self.on_watched(question, response).is_none() {
+                    self.malformed(&response.body);
+                }
             }
             (200, Purpose::Post { messages, is_repeat, .. }) => {
                 self.on_receipts(messages, *is_repeat, &response.body)

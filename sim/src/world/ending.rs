@@ -114,7 +114,7 @@ impl World {
             .first()
             .map(|channel| (None, None, format!("{channel} ends before a message that was seen")));
         channels.into_iter().for_each(|channel| self.read_final(channel));
-        amiss.or(unread)
+        amiss.or(unread).or(self.who_is_amiss().map(|text| (None, None, text)))
     }
 
     fn leave(&mut self, since: Time) {
@@ -157,6 +157,9 @@ impl World {
         *peak = (*peak).max((input_bytes + output_bytes + commit_bytes + cache_bytes) as u64);
         let is_broken = status.inventory.store == Health::HardBroken;
         self.check.tally.add(Situation::BreakerOpen, is_broken.into());
+        let lapses = |status: Status| status.counters.lapses;
+        let new = lapses(status).saturating_sub(self.shards[shard].status.map_or(0, lapses));
+        self.check.tally.add(Situation::LeaseLapsed, new);
         let deferred = |status: Status| status.counters.deferred;
         let before = self.shards[shard].status.replace(status).map_or(0, deferred);
         self.check.tally.add(Situation::Deferred, deferred(status).saturating_sub(before));

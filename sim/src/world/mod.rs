@@ -12,6 +12,7 @@ mod intruder;
 mod links;
 mod outages;
 mod reading;
+mod watching;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -122,6 +123,7 @@ pub(crate) struct World {
     store: SimStore,
     commits: commits::Commits,
     backend: backend::Backend,
+    watching: watching::Watching,
     ending: ending::Ending,
 }
 
@@ -147,7 +149,7 @@ impl World {
             ),
             config: Arc::new(config),
             key: Key::new(&[7; 32]).expect("it is long enough"),
-            check: Checker::new(focus, plan.setup.gateway.quotas.signals),
+            check: Checker::new(focus, &setup),
             orders: VecDeque::new(),
             agenda: Agenda::default(),
             client_config: Arc::new(setup.client.clone()),
@@ -164,6 +166,7 @@ impl World {
                 .collect(),
             commits: commits::Commits::default(),
             backend: backend::Backend::default(),
+            watching: watching::Watching::default(),
             ending: ending::Ending::Script(last_step * MS),
             setup,
             rng,
@@ -222,6 +225,8 @@ impl World {
             Step::Post(burst) => self.post(burst),
             Step::LongPoll(channel, wait) => self.long_poll(channel, wait),
             Step::Revoke(index) => self.revoke(self.user_of(client(index))),
+            Step::Roll(room) => self.roll(room),
+            Step::AwaitReceipt(channel, span) => self.await_receipt(channel, span),
             Step::Backup => self.backup(),
             Step::Wait => {}
             Step::Fault(fault) => self.inject(fault),

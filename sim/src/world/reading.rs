@@ -21,6 +21,7 @@ pub(super) struct Reading {
     asked: (Time, u64),
     /// An ack that has not been confirmed.
     pub unconfirmed: Option<u64>,
+    pub room: super::watching::Seen,
 }
 
 pub(super) fn place(position: Position) -> Place {
@@ -42,6 +43,7 @@ impl World {
                 reader: None,
                 asked: (0, 0),
                 unconfirmed: None,
+                room: Default::default(),
             });
             let index = readings.len() - 1;
             self.ask_for(client, index);
@@ -74,6 +76,7 @@ impl World {
             }
         };
         reading.asked = (self.now, least);
+        reading.room = Default::default();
         ws.client
             .subscribe(&reading.channel.to_string(), how)
             .expect("it has no such subscription");
@@ -159,7 +162,8 @@ impl World {
                 check.skip(reader, reason, place(gap.position));
                 reading.unconfirmed.take_if(|_| reason == Reason::Reset);
             }
-            (Delivery::Signal(_) | Delivery::Presence(_), _) => {}
+            (Delivery::Signal(_), _) => {}
+            (Delivery::Presence(news), Some(_)) => self.on_news(client, index, &news),
             (Delivery::Ended(error), _) => {
                 let is_foreign = matches!(channel, Channel::Inbox(owner) if owner as usize != client / self.setup.devices);
                 let has_cause = match error {
