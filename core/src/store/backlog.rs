@@ -38,9 +38,11 @@ pub struct Fetch {
     pub among: Among,
     /// Channels to leave out, sorted.
     pub busy: Vec<Name>,
-    /// At most this many messages in all. A gap with none after it counts as one.
+    /// At most this many batches. No channel is in two of them.
+    pub batches: usize,
+    /// At most this many messages in each. A gap with none after it counts as one.
     pub limit: usize,
-    /// No message that would take them above this many bytes, unless it is the only one.
+    /// No message that would take a batch above this many bytes, unless it is the only one.
     pub bytes: usize,
 }
 
@@ -77,8 +79,8 @@ pub struct Setback {
 /// The answer to an [`Ask`].
 #[derive(Clone, Debug)]
 pub enum Told {
-    /// The messages read.
-    Fetched(Fetched),
+    /// The batches read, none of them empty.
+    Fetched(Vec<Fetched>),
     /// The cursors have moved, and this became of each message.
     Advanced(Vec<Outcome>),
     /// Nothing changed: a cursor had moved, or the log is not the one that was read.
@@ -89,7 +91,7 @@ pub enum Told {
     Lag(Lag),
 }
 
-/// What a [`Fetch`] found.
+/// One batch that a [`Fetch`] found.
 #[derive(Clone, Debug, Default)]
 pub struct Fetched {
     /// A page for each channel, [`asked`](Page::asked) for at its cursor.

@@ -152,8 +152,8 @@ impl Delivery {
     pub fn handle_store(&mut self, now: Now, event: Event) {
         let Event::Reply(reply) = event else { return self.want(Lane::Main, now.mono) };
         match (self.awaited.pop_front().expect("a store answers each request once"), reply) {
-            (Purpose::Fetch(lane), Reply::Backlog(Told::Fetched(fetched))) => {
-                self.on_fetched(now, lane, &fetched);
+            (Purpose::Fetch(lane), Reply::Backlog(Told::Fetched(batches))) => {
+                batches.iter().for_each(|batch| self.on_fetched(now, lane, batch));
             }
             (
                 Purpose::Advance { delivered, rejected },
@@ -223,9 +223,14 @@ impl Delivery {
         *wanted = Some(wanted.map_or(at, |earlier| earlier.min(at)));
     }
 
-    fn opens(&self, lane: Lane) -> Option<Instant> {
+    fn room(&self, lane: Lane) -> usize {
         let in_lane = self.flights.values().filter(|flight| flight.lane == lane).count();
-        self.pace.opens(lane, in_lane, self.flights.len()).filter(|_| !self.is_stopping)
+        self.pace.room(lane, in_lane, self.flights.len())
+    }
+
+    /// When `lane` may send, unless a request must end first.
+    fn opens(&self, lane: Lane) -> Option<Instant> {
+        (self.room(lane) > 0 && !self.is_stopping).then(|| self.pace.resumes(lane))
     }
 
     /// There is one fetch at a time, so that no two can find the same channel.
@@ -248,8 +253,8 @@ impl Delivery {
             Lane::Main => Among::Clear(self.turn.clone()),
             Lane::Retry => Among::SetBack,
         };
-        let (limit, bytes) = (self.pace.limit(), self.webhook.batch_size);
-        self.ask(Ask::Fetch(Fetch { among, busy, limit, bytes }), Purpose::Fetch(lane));
+        let (batches, limit, bytes) = (self.room(lane), self.pace.limit(), self.webhook.batch_size);
+        self.ask(Ask::Fetch(Fetch { among, busy, batches, limit, bytes }), Purpose::Fetch(lane));
     }
 
     fn on_fetched(&mut self, now: Now, lane: Lane, fetched: &Fetched) {

@@ -69,13 +69,16 @@ impl Pace {
         self.breaker.health()
     }
 
-    /// When `lane` may send, with so many requests under way in it and in all. `None` if one of
-    /// them must end first.
-    pub(super) fn opens(&self, lane: Lane, in_lane: usize, in_all: usize) -> Option<Instant> {
+    /// How many more requests `lane` may make, with so many under way in it and in all.
+    pub(super) fn room(&self, lane: Lane, in_lane: usize, in_all: usize) -> usize {
         let is_wide = lane == Lane::Main && self.health() == Health::Healthy;
-        let has_room = in_all < self.concurrency && (is_wide || in_lane == 0);
-        has_room
-            .then(|| self.streaks[lane as usize].resumes.max(self.asked).max(self.store.resumes))
+        let room = self.concurrency.saturating_sub(in_all);
+        if is_wide { room } else { room.min(usize::from(in_lane == 0)) }
+    }
+
+    /// When `lane` may send again.
+    pub(super) fn resumes(&self, lane: Lane) -> Instant {
+        self.streaks[lane as usize].resumes.max(self.asked).max(self.store.resumes)
     }
 
     /// The most messages for the next request. A probe has one.

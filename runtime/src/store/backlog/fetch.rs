@@ -19,7 +19,25 @@ struct Gathering<'a> {
 }
 
 impl Store {
-    pub(super) fn fetch_backlog(&mut self, hook: &str, fetch: &Fetch) -> Result<Fetched> {
+    pub(super) fn fetch_backlog(&mut self, hook: &str, mut fetch: Fetch) -> Result<Vec<Fetched>> {
+        let mut batches = Vec::new();
+        loop {
+            let batch = self.fetch_batch(hook, &fetch)?;
+            let Some((last, _)) = batch.pages.last() else { return Ok(batches) };
+            if !batch.is_cut_short || batches.len() + 1 >= fetch.batches {
+                batches.push(batch);
+                return Ok(batches);
+            }
+            if let Among::Clear(turn) = &mut fetch.among {
+                *turn = last.clone();
+            }
+            fetch.busy.extend(batch.pages.iter().map(|(channel, _)| channel.clone()));
+            fetch.busy.sort();
+            batches.push(batch);
+        }
+    }
+
+    fn fetch_batch(&mut self, hook: &str, fetch: &Fetch) -> Result<Fetched> {
         let mut gathering =
             Gathering { fetch, fetched: Fetched::default(), room: (fetch.limit, fetch.bytes) };
         match &fetch.among {

@@ -25,7 +25,7 @@ impl Store {
                 if !self.backlogs.readers.contains(&(hook.clone(), shard)) {
                     self.backlogs.readers.push((hook.clone(), shard));
                 }
-                Told::Fetched(self.fetch_backlog(hook, &fetch)?)
+                Told::Fetched(self.fetch_backlog(hook, fetch)?)
             }
             Ask::Advance(steps, append) => self.advance(hook, &steps, &append)?,
             Ask::SetBack(steps, setback, rest) => {
