@@ -136,3 +136,17 @@ async fn tcp(endpoint: Arc<Endpoint>) -> io::Result<TcpStream> {
     socket2::SockRef::from(&stream).set_tcp_keepalive(&os::keepalive(&Default::default()))?;
     Ok(stream)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stream_has_tcp_keepalive() -> Result<(), BoxError> {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        let stream = tcp(Arc::new(format!("ws://{}", listener.local_addr()?).parse()?)).await?;
+        let socket = socket2::SockRef::from(&stream);
+        assert_eq!((socket.keepalive()?, socket.tcp_keepalive_time()?.as_secs()), (true, 120));
+        Ok(())
+    }
+}

@@ -130,3 +130,20 @@ impl axum::serve::Listener for Door {
         Ok(self.addr)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_accepted_socket_inherits_tcp_keepalive() -> io::Result<()> {
+        let (listener, addr) = listen(([127, 0, 0, 1], 0).into(), &Timeouts::default())?;
+        listener.set_nonblocking(false)?;
+        let _client = TcpStream::connect(addr)?;
+        let socket = Socket::from(listener.accept()?.0);
+        let times = [socket.tcp_keepalive_time()?, socket.tcp_keepalive_interval()?];
+        assert_eq!(times.map(|time| time.as_secs()), [120, 30]);
+        assert_eq!((socket.keepalive()?, socket.tcp_keepalive_retries()?), (true, 3));
+        Ok(())
+    }
+}

@@ -66,6 +66,19 @@ fn sub_reports_a_gap_and_a_restart_and_stops_quietly_at_ctrl_c() {
 }
 
 #[test]
+fn sub_takes_several_urls_and_uses_the_first_that_works() {
+    let server = Server::start();
+    server.fill("c", 1);
+    let (wrong, right) =
+        (format!("ws://{}", server.api_address), format!("ws://{}", server.address));
+    let sub = || command(&server.home, &["sub", "c", "--after", "0", "--count", "1"]);
+    assert_like!(lines(&succeeds(sub().args(["--url", &wrong, "--url", &right]))), [{"offset": 1}]);
+    assert_like!(lines(&succeeds(sub().args(["--url", &format!("{wrong}, {right}")]))), [{"offset": 1}]);
+    let both = format!("no gateway at {wrong} or {wrong}");
+    assert_mentions(&fails(sub().args(["--url", &wrong, "--url", &wrong])), &[&both]);
+}
+
+#[test]
 fn sub_stops_quietly_at_a_closed_pipe_and_leaves_its_cursor() {
     let server = Server::start();
     server.post("c", 1);
