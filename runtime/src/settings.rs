@@ -148,6 +148,9 @@ impl File {
                 Some("api_key") => "the file holds no secrets; set MOORLINE_API_KEY",
                 Some("old_secret") => "the file holds no secrets; set MOORLINE_OLD_SECRET",
                 Some("old_api_key") => "the file holds no secrets; set MOORLINE_OLD_API_KEY",
+                _ if error.inner().message() == "invalid type: map, expected a sequence" => {
+                    "this is a list; start each of its tables with double brackets, as in [[name]]"
+                }
                 _ => error.inner().message(),
             };
             (offset(error.inner()), format!("`{key}`: {msg}"))

@@ -198,6 +198,7 @@ fn history_fills_its_limit_across_pages_in_either_direction() {
         (json!({"limit": -1}), &[1, 2, 3, 4, 5, 6]),
         (json!({"limit": 3, "since": {"offset": 0, "epoch": ""}}), &[1, 2, 3]),
         (json!({"limit": 3, "since": {"offset": 2}}), &[3, 4, 5]),
+        (json!({"limit": 1.0, "since": {"offset": 2.0}}), &[3]),
         (json!({"limit": 9, "since": {"offset": 6}}), &[]),
         (json!({"limit": 3, "reverse": true}), &[6, 5, 4]),
         (json!({"limit": 9, "reverse": true, "since": {"offset": 4}}), &[3, 2, 1]),

@@ -190,3 +190,9 @@ fn known_keys_outlast_bad_answers_whose_causes_are_logged_without_the_url() {
     assert_eq!(elsewhere.fetches(), 0);
     assert!(!server.process.stderr().contains("hunter2"));
 }
+
+#[test]
+fn single_brackets_are_told_from_double_ones() {
+    let complaint = fails(&mut Home::new("\n[issuers]\nissuer = 'idp'").serve());
+    assert_mentions(&complaint, &["line 2", "`issuers`", "double brackets"]);
+}

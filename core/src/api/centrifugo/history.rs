@@ -75,11 +75,12 @@ impl<B: Backend> Exchange<'_, B> {
     pub(super) async fn history(&mut self, mut params: Params<'_>) -> Outcome {
         let channel = checked_channel(&params.require::<String>("channel")?)?;
         // Below 0 there is no limit.
-        let limit = params.take::<i64>("limit")?.map_or(0, |n| n.try_into().unwrap_or(usize::MAX));
+        let limit = params.take_whole("limit")?.map_or(0, |n| n.try_into().unwrap_or(usize::MAX));
         let is_reverse = params.take::<bool>("reverse")?.is_some();
         let (mut since, mut their_epoch) = (None, None);
         if let Some(mut position) = params.take::<Params<'_>>("since")? {
-            since = Some(position.take::<u64>("offset")?.unwrap_or(0));
+            let offset = u64::try_from(position.take_whole("offset")?.unwrap_or(0));
+            since = Some(offset.map_err(|_| Error::bad_request("`offset` is below 0"))?);
             their_epoch = position.take::<String>("epoch")?;
             position.end()?;
         }

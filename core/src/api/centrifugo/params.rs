@@ -26,6 +26,13 @@ impl<'a> Params<'a> {
         value.map_err(|cause| Error::bad_request(&format!("`{name}`: {}", json::cause(&cause))))
     }
 
+    /// As [`take`](Self::take), for a number that may also be written as `7.0`.
+    pub(super) fn take_whole(&mut self, name: &str) -> Outcome<Option<i64>> {
+        let whole = |number: f64| json::whole(number.abs()).map(|_| number as i64);
+        let bad = || Error::bad_request(&format!("`{name}` must be a whole number"));
+        self.take(name)?.map(|number| whole(number).ok_or_else(bad)).transpose()
+    }
+
     pub(super) fn require<T: Deserialize<'a>>(&mut self, name: &str) -> Outcome<T> {
         self.take(name)?.ok_or_else(|| Error::bad_request(&format!("`{name}` is missing or empty")))
     }
