@@ -12,7 +12,10 @@ pub const LOST: Duration = Duration::from_secs(3);
 const STRIKES: u8 = 3;
 
 /// What may be asked of a dependency.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum Health {
     /// Anything.
     #[default]

@@ -7,6 +7,9 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use serde::Serialize;
+use utoipa::ToSchema;
+
 use crate::time::{Instant, millis};
 
 /// Silence that says nothing about the link: a commit may take this long, and traffic with such
@@ -65,6 +68,15 @@ pub fn seq(age: Duration) -> u64 {
     millis(age) + 1
 }
 
+/// What is known of a link's round trip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct RoundTrip {
+    /// The mean of the last eight, in milliseconds.
+    pub ms: u64,
+    /// Whether heartbeats measured it. If not, it is how long the `hello` took to follow the upgrade.
+    pub measured: bool,
+}
+
 /// One link's estimate and its unanswered probes, in 32 bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Prober {
@@ -91,6 +103,11 @@ impl Prober {
     /// How it probes.
     pub fn probing(&self) -> Probing {
         self.probing
+    }
+
+    /// Its estimate.
+    pub fn round_trip(&self) -> RoundTrip {
+        RoundTrip { ms: self.trips.mean_and_deviation().0.round() as u64, measured: !self.is_guess }
     }
 
     /// Bytes arrived.

@@ -1,6 +1,7 @@
 //! Every decision that Moorline makes, with no I/O, clock, thread or randomness of its own.
 
 pub mod api;
+pub mod asset;
 pub mod backoff;
 pub mod breaker;
 pub mod call;
@@ -14,6 +15,7 @@ pub mod hash;
 pub mod heartbeat;
 pub mod id;
 pub mod issuers;
+pub mod latency;
 pub mod name;
 pub mod position;
 pub mod presence;

@@ -4,17 +4,22 @@
 //! Each topic has a file, with its constructors of [`Call`] and the shapes of its answers.
 
 pub mod centrifugo;
+mod connections;
 mod input;
+mod playground;
 mod presence;
 mod publish;
 mod read;
 mod receipt;
 mod response;
 pub mod schema;
+mod stats;
 mod users;
 
 use std::time::Duration;
 
+pub use connections::{Connection, Connections};
+pub use playground::{Player, PlayerQuery, PlayerToken};
 pub use presence::{Presence, PresenceQuery};
 pub(crate) use publish::push_entry;
 pub use publish::{BatchResult, Receipt};
@@ -22,6 +27,7 @@ pub(crate) use read::DEFAULT_LIMIT;
 pub use read::ReadQuery;
 pub use receipt::{Acknowledgement, ReceiptQuery};
 pub use response::{Failure, Response};
+pub use stats::{Latency, NodeStats, Stats, Totals, WebhookStats};
 
 use crate::name::Name;
 use crate::store::receipt::Inquiry;

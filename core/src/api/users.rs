@@ -2,9 +2,17 @@
 
 use super::input::checked_user;
 use super::{Call, Response, Work};
-use crate::store::{Request, Selection};
+use crate::store::{Reply, Request, Selection};
 
 impl Call {
+    /// `GET /v1/users/{sub}`.
+    pub fn describe_user(user: &str) -> Result<Self, Response> {
+        Ok(Self::ask(Request::Profile(checked_user(user)?), |reply| match reply {
+            Reply::Profile(profile) => Some(Response::json(200, &profile)),
+            _ => None,
+        }))
+    }
+
     /// `POST /v1/users/{sub}/revoke`.
     pub fn revoke(user: &str) -> Result<Self, Response> {
         Ok(Self(Work::Revoke(checked_user(user)?)))

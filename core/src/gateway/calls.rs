@@ -52,12 +52,19 @@ impl Gateway {
             Work::Read(read, wait) if read.watch => return self.begin_poll(id, read, wait),
             Work::Read(read, _) => return self.pages.ask(read, Asker::Call(id)),
         };
-        self.link.ask(request, Purpose::Call(id, respond));
+        self.link.ask(request, Purpose::Call(id, respond, now.mono));
     }
 
-    pub(super) fn on_call_reply(&mut self, id: CallId, respond: Respond, reply: Reply) {
+    pub(super) fn on_call_reply(
+        &mut self,
+        id: CallId,
+        respond: Respond,
+        since: Instant,
+        reply: Reply,
+    ) {
         if let Reply::Appended(_, outcomes) = &reply {
             self.counters.count(outcomes);
+            self.commits.latency.record(self.now.mono - since);
         }
         let response = respond(reply).unwrap_or_else(Response::store_away);
         self.actions.push_back(Action::Answer(id, response));

@@ -1,14 +1,22 @@
-//! What the client port answers over HTTP: the upgrade at `/ws`, and the health checks.
+//! What the client port answers over HTTP: the upgrade at `/ws`, the browser client, and the health
+//! checks.
 
-use tungstenite::http::Method;
-use tungstenite::http::header::ORIGIN;
+use bytes::Bytes;
+use tungstenite::http::header::{IF_NONE_MATCH, ORIGIN};
+use tungstenite::http::{HeaderValue, Method};
 
 use super::conn::{Active, ConnId, Phase, State};
 use super::{Cause, Gateway};
+use crate::asset::Asset;
 use crate::ws::Decoder;
 use crate::ws::upgrade::{self, Answer, Request};
 
 impl Gateway {
+    /// Has the shard serve the browser client at `/moorline.js`.
+    pub fn serving(self, script: Asset) -> Self {
+        Self { script: Some(script), ..self }
+    }
+
     /// Takes the next bytes of a request, and gives those that follow it.
     pub(super) fn read_request<'a>(&mut self, id: ConnId, input: &'a mut [u8]) -> &'a mut [u8] {
         let State::Upgrading(reader) = &mut self.conns[id].state else { return input };
@@ -17,6 +25,9 @@ impl Gateway {
             Ok(None) => return &mut [],
             Ok(Some((request, used))) => {
                 is_head = request.method() == Method::HEAD;
+                if self.serve_script(id, &request, is_head) {
+                    return &mut [];
+                }
                 self.route(request).map(|response| (response, used))
             }
             Err(answer) => Err(answer),
@@ -44,6 +55,21 @@ impl Gateway {
     pub(super) fn answer_http(&mut self, id: ConnId, cause: Cause, answer: &Answer) {
         self.write(id, |out| answer.write(out));
         self.drain(id, cause, answer.status);
+    }
+
+    /// Says whether that is what `request` asked for. No connection gets a copy of the body.
+    fn serve_script(&mut self, id: ConnId, request: &Request, is_head: bool) -> bool {
+        let is_asked = request.uri().path() == "/moorline.js";
+        let Some(script) = self.script.as_ref().filter(|_| is_asked) else { return false };
+        let known = request.headers().get_all(IF_NONE_MATCH).iter().map(HeaderValue::as_bytes);
+        let served = script.serve(known);
+        let (status, head, body) = (served.status, served.head(), served.body);
+        self.write(id, |out| out.extend_from_slice(head.as_bytes()));
+        if !is_head && !body.is_empty() {
+            self.write_shared(id, Bytes::from_static(body.as_bytes()));
+        }
+        self.drain(id, Cause::Answered, status);
+        true
     }
 
     fn route(&self, request: Request) -> Result<Vec<u8>, Answer> {

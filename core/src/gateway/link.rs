@@ -15,7 +15,7 @@ use crate::api::Respond;
 use crate::code;
 use crate::name::Name;
 use crate::store::{Event, Notice, Reply, Request};
-use crate::time::Now;
+use crate::time::{Instant, Now};
 
 /// Why a request was made. Replies come in order, so a queue of these needs no ids.
 #[derive(Debug)]
@@ -26,7 +26,8 @@ pub(super) enum Purpose {
     Session(ConnId, SessionStep),
     Commit,
     Fetch(Range, Sighting),
-    Call(CallId, Respond),
+    /// With the time at which it was made.
+    Call(CallId, Respond, Instant),
     Page(Box<Paging>),
     Probe,
     Revocations,
@@ -144,7 +145,7 @@ impl Gateway {
             Purpose::Session(id, step) => self.on_session_reply(id, step, reply),
             Purpose::Commit => self.on_committed(reply),
             Purpose::Fetch(range, sighting) => self.on_fetched(range, sighting, reply),
-            Purpose::Call(call, respond) => self.on_call_reply(call, respond, reply),
+            Purpose::Call(call, respond, since) => self.on_call_reply(call, respond, since, reply),
             Purpose::Page(paging) => self.on_page(*paging, reply),
             Purpose::Probe => self.health.note_write(&reply),
             Purpose::Revocations => self.on_revocations(reply),

@@ -18,6 +18,7 @@ mod fetch;
 mod handshake;
 mod health;
 mod input;
+mod inspect;
 mod intake;
 mod keyring;
 mod ledger;
@@ -50,6 +51,7 @@ use slab::Slab;
 pub use calls::CallId;
 pub use capacity::{Capacity, TooFewFiles};
 pub use conn::ConnId;
+pub use inspect::Vitals;
 pub use intake::READ_SIZE;
 pub use lifecycle::{Cause, Stage, Transition};
 pub use liveness::Deadline;
@@ -57,6 +59,7 @@ pub use output::Transmit;
 pub use stats::{Census, Counters, Inventory};
 
 use crate::api::Response;
+use crate::asset::Asset;
 use crate::breaker::Health;
 use crate::config::Config;
 use crate::time::{Instant, Now};
@@ -130,6 +133,8 @@ pub struct Gateway {
     key: Key,
     /// By issuer.
     keyrings: Vec<keyring::Keyring>,
+    /// What is served at `/moorline.js`.
+    script: Option<Asset>,
     rng: ChaCha12Rng,
     /// The time of the event in hand, or of the last one.
     now: Now,
@@ -195,6 +200,7 @@ impl Gateway {
             actions: VecDeque::new(),
             counters: Counters::default(),
             stopping: false,
+            script: None,
             keyrings: config.issuers.all().iter().map(|_| Default::default()).collect(),
             timers,
             config,

@@ -15,10 +15,12 @@ use super::conn::ConnId;
 use super::link::Purpose;
 use super::{Gateway, Timer};
 use crate::dedup::{Author, Outcome};
+use crate::latency::Histogram;
 use crate::name::Name;
 use crate::refusal::Refusal;
 use crate::rights::Right;
 use crate::store::{Append, Ousted, Reply, Request};
+use crate::time::Instant;
 use crate::wire::{Draft, outbound};
 use crate::ws;
 
@@ -32,11 +34,15 @@ type Owners = Vec<(ConnId, u32)>;
 #[derive(Debug)]
 pub(super) struct Commits {
     gathering: Append,
+    /// When its first publish arrived.
+    since: Instant,
     owners: Owners,
     shares: Shares,
     sent: Option<Sent>,
     /// Connections that found the gathering batch, or their share of it, full, in the order in which they did.
     waiting: IndexSet<ConnId, FixedState>,
+    /// One span for each batch, the API's too: the longest that any publish in it waited.
+    pub latency: Histogram,
 }
 
 /// Each user's weight in the gathering batch, so that no one user fills it.
@@ -71,6 +77,7 @@ impl Shares {
 struct Sent {
     append: Arc<Append>,
     owners: Owners,
+    since: Instant,
     failures: usize,
 }
 
@@ -79,6 +86,8 @@ impl Commits {
         let weights = IndexMap::with_hasher(FixedState::with_seed(seed));
         Self {
             gathering: Append::default(),
+            since: Instant::ORIGIN,
+            latency: Histogram::default(),
             owners: Vec::new(),
             shares: Shares { weights, last: None },
             sent: None,
@@ -109,8 +118,11 @@ impl Gateway {
 
     pub(super) fn on_publish(&mut self, id: ConnId, seq: u64, draft: Result<Draft<'_>, Refusal>) {
         let session = self.conns.open(id);
-        let Commits { gathering, owners, shares, .. } = &mut self.commits;
+        let Commits { gathering, since, owners, shares, .. } = &mut self.commits;
         if owners.last().is_none_or(|&(owner, _)| owner != id) {
+            if owners.is_empty() {
+                *since = self.now.mono;
+            }
             gathering.begin(Some(session.hold));
             owners.push((id, 0));
         }
@@ -138,7 +150,8 @@ impl Gateway {
         }
         let next = Append::sized_like(&commits.gathering);
         let append = Arc::new(mem::replace(&mut commits.gathering, next));
-        commits.sent = Some(Sent { append, owners: mem::take(&mut commits.owners), failures: 0 });
+        let owners = mem::take(&mut commits.owners);
+        commits.sent = Some(Sent { append, owners, since: commits.since, failures: 0 });
         commits.shares.clear();
         for id in mem::take(&mut commits.waiting) {
             self.unpark(id);
@@ -154,6 +167,7 @@ impl Gateway {
     pub(super) fn on_committed(&mut self, reply: Reply) {
         let mut sent = self.commits.sent.take().expect("a batch is kept until it is answered");
         if let Reply::Appended(verdicts, outcomes) = reply {
+            self.commits.latency.record(self.now.mono - sent.since);
             self.answer_publishes(&sent, &verdicts, &outcomes);
         } else if let Some(&wait) = RETRIES.get(sent.failures) {
             sent.failures += 1;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::conn::{Active, Conn, ConnId, Phase, State};
 use super::{Deadline, Gateway};
-use crate::heartbeat::{self, FIXED_INTERVAL, PAUSE, Prober, Probing, Verdict};
+use crate::heartbeat::{self, FIXED_INTERVAL, PAUSE, Prober, Probing, RoundTrip, Verdict};
 use crate::time::Instant;
 use crate::wire::inbound::{Command, Hello};
 use crate::wire::outbound::Outbound;
@@ -60,6 +60,10 @@ struct Watch {
 impl Pulse {
     pub(super) fn is_zombie(&self) -> bool {
         self.zombie == Zombie::Marked
+    }
+
+    pub(super) fn round_trip(&self) -> Option<RoundTrip> {
+        self.watch.as_ref().map(|watch| watch.prober.round_trip())
     }
 
     /// The stream took `count` bytes. No allowance needs to be longer than the `silence` that

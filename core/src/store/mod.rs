@@ -13,6 +13,7 @@ mod append;
 pub mod backlog;
 mod clock;
 pub mod presence;
+pub mod profile;
 pub mod receipt;
 mod run;
 
@@ -133,6 +134,8 @@ pub enum Request {
     SetCursor(Name, Cursor, Position),
     /// Describe a channel. Answered with [`Reply::Channel`].
     Describe(Name),
+    /// Describe a user. Answered with [`Reply::Profile`].
+    Profile(Name),
     /// Tell the number that this store has for as long as it has its data. Answered with [`Reply::Epoch`].
     Epoch,
     /// Renew a lease, and perhaps change a seat. Answered with [`Reply::Done`] or [`Reply::Lapsed`].
@@ -277,6 +280,8 @@ pub enum Reply {
     BeyondHead(u64),
     /// The channel described.
     Channel(ChannelInfo),
+    /// The user described.
+    Profile(profile::Profile),
     /// The store's epoch.
     Epoch(MessageId),
     /// The lease's seats are not what its shard takes them for.

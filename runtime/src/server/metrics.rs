@@ -2,6 +2,9 @@
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use moorline_core::latency::{BOUNDS_MS, Histogram};
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
@@ -49,9 +52,10 @@ pub(super) async fn scrape(
     shards: &[Handle],
     webhooks: &[super::webhooks::Handle],
 ) -> impl IntoResponse + use<> {
-    let mut all = Vec::new();
+    let (mut all, mut commits) = (Vec::new(), Vec::new());
     for shard in shards {
         all.extend(shard.status().await);
+        commits.extend(shard.look(|it| it.vitals().commits).await);
     }
     let mut registry = Registry::with_prefix("moorline");
     for &(name, help, value) in COUNTERS {
@@ -63,9 +67,33 @@ pub(super) async fn scrape(
     let worst = all.iter().map(|status| status.inventory.store as i64).max().unwrap_or_default();
     let help = "The store's breaker: 0 healthy, 1 taking no new work, 2 broken";
     registry.register("store_breaker", help, ConstGauge::new(worst));
+    let help = "Commits, by the time from their first publish's arrival to the answers";
+    registry.register("commit_seconds", help, Seconds(commits.into_iter().sum()));
     super::webhook_metrics::register(&mut registry, webhooks);
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .expect("a String takes any write");
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+#[derive(Debug)]
+struct Seconds(Histogram);
+
+impl EncodeMetric for Seconds {
+    fn encode(&self, mut encoder: MetricEncoder<'_>) -> std::fmt::Result {
+        let Histogram { counts, sum } = self.0;
+        // The encoder writes `f64::MAX` as `+Inf`.
+        let bounds = BOUNDS_MS.into_iter().map(|ms| ms * 1e3 / 1e6).chain([f64::MAX]);
+        let buckets: Vec<_> = bounds.zip(counts).collect();
+        encoder.encode_histogram::<NoLabelSet>(
+            sum.as_secs_f64(),
+            counts.iter().sum(),
+            &buckets,
+            None,
+        )
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Histogram
+    }
 }

@@ -5,6 +5,7 @@ mod disk;
 mod http;
 mod key_sets;
 mod metrics;
+mod node;
 mod store_thread;
 mod webhook_metrics;
 mod webhooks;
@@ -17,13 +18,14 @@ use std::time::Duration;
 use moorline_core::api::{Call, Response};
 use moorline_core::config::Config;
 use moorline_core::gateway::Capacity;
-use moorline_core::token::{Claims, Key};
+use moorline_core::token::Claims;
 use tokio::sync::watch;
 
 use crate::data_dir::{ApiKeys, DataDir, Lock};
 use crate::shard::{self, Shard};
 use crate::{Error, Settings, os};
 use accept::{Door, Port};
+use node::Node;
 
 /// How long requests of the HTTP API get to finish once their shard has stopped.
 const API_GRACE: Duration = Duration::from_secs(2);
@@ -33,7 +35,7 @@ const API_GRACE: Duration = Duration::from_secs(2);
 pub struct Server {
     addr: SocketAddr,
     api_addr: SocketAddr,
-    key: Key,
+    node: Arc<Node>,
     api_key: ApiKeys,
     config: Arc<Config>,
     capacity: Arc<Capacity>,
@@ -76,7 +78,7 @@ impl Server {
             stopping: watch::Sender::new(false),
             threads: Vec::new(),
             _lock: lock,
-            key,
+            node: Arc::new(Node::new(capacity.connections(), key)),
             api_key,
             config,
             capacity,
@@ -163,6 +165,7 @@ impl Server {
         let router = http::router(
             self.config.clone(),
             self.api_key.clone(),
+            self.node.clone(),
             &self.shards,
             &self.webhooks,
             index,
@@ -233,7 +236,7 @@ impl Server {
 
     /// A token with exactly these claims.
     pub fn sign(&self, claims: &Claims) -> String {
-        self.key.sign(claims)
+        self.node.key.sign(claims)
     }
 
     /// A fresh token for `user`, who may subscribe and publish to channels that match the patterns.

@@ -37,9 +37,7 @@ enum Input {
     Store(Vec<Event>),
     Keys(usize, KeyReport),
     Call(Call, oneshot::Sender<Response>),
-    Status(oneshot::Sender<Status>),
-    Census(oneshot::Sender<Census>),
-    Ready(oneshot::Sender<bool>),
+    Look(Box<dyn FnOnce(&Gateway) + Send>),
     Stop,
 }
 
@@ -73,19 +71,27 @@ impl Handle {
         self.ask(|answer| Input::Call(call, answer)).await.unwrap_or_else(stopped)
     }
 
+    /// What `read` finds in the shard's state, unless it has ended. The shard waits meanwhile.
+    pub async fn look<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Gateway) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.ask(|answer| Input::Look(Box::new(|gateway| _ = answer.send(read(gateway))))).await
+    }
+
     /// The shard's figures, unless it has ended.
     pub async fn status(&self) -> Option<Status> {
-        self.ask(Input::Status).await
+        self.look(|it| Status { counters: it.counters(), inventory: it.inventory() }).await
     }
 
     /// Whom the shard serves, unless it has ended.
     pub async fn census(&self) -> Option<Census> {
-        self.ask(Input::Census).await
+        self.look(Gateway::census).await
     }
 
     /// Whether it can serve new connections.
     pub async fn is_ready(&self) -> bool {
-        self.ask(Input::Ready).await.unwrap_or(false)
+        self.look(Gateway::is_ready).await.unwrap_or(false)
     }
 
     /// Has it close its connections with 1012. [`Shard::run`] ends when all is settled.
@@ -248,12 +254,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
             Input::Call(call, answer) => {
                 self.gateway.handle_call(now, self.calls.insert(answer), call)
             }
-            Input::Status(answer) => {
-                let (counters, inventory) = (self.gateway.counters(), self.gateway.inventory());
-                _ = answer.send(Status { counters, inventory });
-            }
-            Input::Census(answer) => _ = answer.send(self.gateway.census()),
-            Input::Ready(answer) => _ = answer.send(self.gateway.is_ready()),
+            Input::Look(read) => read(&self.gateway),
             Input::Stop => {
                 self.stopping = true;
                 self.gateway.handle_shutdown(now);

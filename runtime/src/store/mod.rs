@@ -19,6 +19,7 @@ mod journal;
 mod log;
 mod marks;
 mod presence;
+mod profile;
 mod quotas;
 mod read;
 mod room;
@@ -281,6 +282,7 @@ impl Store {
             Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
             Request::Backlog(webhook, ask) => self.serve_backlog(shard, &webhook, *ask)?,
             Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
+            Request::Profile(user) => Reply::Profile(self.profile(&user)?),
             Request::Seat(seating) => self.change_seats(seating)?,
             Request::Retire(lease) => self.retire(lease)?,
             Request::Rooms(rooms) => {

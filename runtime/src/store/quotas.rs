@@ -97,6 +97,15 @@ impl Store {
         Ok(())
     }
 
+    /// That of a session with these columns.
+    pub(super) fn standing(&self, holder: i64, since: u64) -> Standing {
+        let Holders { heard, started } = &self.holders;
+        match holder {
+            NOBODY => Standing::Idle(since),
+            _ => Standing::of_held(heard.get(&holder).copied(), *started, self.time.steady),
+        }
+    }
+
     /// Looks only at the oldest session of each holder, however many the user has.
     fn least_used(&self, user: &str) -> Result<Option<Hold>> {
         let sql = "SELECT holder, since, id, generation FROM sessions
@@ -109,12 +118,7 @@ impl Store {
         while let Some(from) = next
             && let Some((holder, since, hold)) = self.db.one(sql, (user, from), read)?
         {
-            let Holders { heard, started } = &self.holders;
-            let standing = match holder {
-                NOBODY => Standing::Idle(since),
-                _ => Standing::of_held(heard.get(&holder).copied(), *started, self.time.steady),
-            };
-            oldest.push(((standing, since), hold));
+            oldest.push(((self.standing(holder, since), since), hold));
             next = holder.checked_add(1);
         }
         Ok(oldest.into_iter().min_by_key(|&(rank, _)| rank).map(|(_, hold)| hold))

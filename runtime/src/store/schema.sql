@@ -46,6 +46,7 @@ CREATE TABLE cursors (
     at_id INTEGER NOT NULL,
     PRIMARY KEY (channel, user, name)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX cursors_by_user ON cursors (user);
 
 -- Idempotency keys, and content where a channel deduplicates it.
 CREATE TABLE marks (

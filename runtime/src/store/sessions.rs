@@ -114,6 +114,11 @@ impl Store {
         Ok(())
     }
 
+    /// The session's highest `seq`, if its row may be behind.
+    pub(super) fn unfolded_seq(&self, session: SessionId) -> Option<u64> {
+        self.sessions.get(&session).map(|publisher| publisher.window.last())
+    }
+
     pub(super) fn restore_seq(&mut self, session: SessionId, seq: u64) -> Result<()> {
         if let Ok(publisher) = self.publisher(session)? {
             publisher.window.advance(seq);

@@ -15,6 +15,7 @@ mod centrifugo;
 mod closing;
 mod command_line;
 mod configuration;
+mod console;
 mod cursors;
 mod deadlines;
 mod events;

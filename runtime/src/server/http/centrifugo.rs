@@ -1,8 +1,7 @@
 //! Centrifugo's server API, under `/api`. It is no part of `/v1` and its description.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock};
-use std::time::Instant;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::FromRequestParts;
@@ -13,14 +12,8 @@ use moorline_core::api::{Call, Response};
 
 use super::extract::{Answer, Body, plain};
 use super::{Api, Shared};
-use crate::os;
-
-/// This process's id for `info`, and when it first served.
-static START: LazyLock<(String, Instant)> =
-    LazyLock::new(|| (os::random_text::<12>(), Instant::now()));
 
 pub(super) fn router() -> Router<Arc<Api>> {
-    LazyLock::force(&START);
     Router::new().route("/api/{method}", post(serve))
 }
 
@@ -60,10 +53,10 @@ impl Backend for Api {
 
     async fn node(&self) -> Node {
         let mut node = Node {
-            uid: START.0.clone(),
+            uid: self.node.id.clone(),
             name: "moorline".into(),
             version: env!("CARGO_PKG_VERSION"),
-            uptime: START.1.elapsed().as_secs(),
+            uptime: self.node.started.elapsed().as_secs(),
             ..Node::default()
         };
         // One user, or one channel, may be on several shards.

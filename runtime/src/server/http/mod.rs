@@ -7,10 +7,12 @@ mod centrifugo;
 mod dead;
 mod extract;
 mod operators;
+mod playground;
 mod presence;
 mod publish;
 mod read;
 mod routes;
+mod stats;
 mod users;
 
 use std::sync::Arc;
@@ -18,7 +20,9 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use moorline_core::config::Config;
+use moorline_core::gateway::Gateway;
 
+use super::node::Node;
 use super::webhooks;
 use crate::data_dir::ApiKeys;
 use crate::shard::Handle;
@@ -28,10 +32,22 @@ use routes::Routes;
 struct Api {
     config: Arc<Config>,
     key: ApiKeys,
+    node: Arc<Node>,
     /// The shard on this thread, which serves the calls.
     shard: Handle,
     shards: Vec<Handle>,
     webhooks: Vec<webhooks::Handle>,
+}
+
+impl Api {
+    /// What `read` finds in each shard that has not ended.
+    async fn look_at_shards<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Gateway) -> T + Clone + Send + 'static,
+    ) -> Vec<T> {
+        let looks = self.shards.iter().map(|shard| shard.look(read.clone()));
+        futures_util::future::join_all(looks).await.into_iter().flatten().collect()
+    }
 }
 
 type Shared = State<Arc<Api>>;
@@ -44,12 +60,15 @@ fn all_routes(config: &Config) -> Routes {
         users::routes(),
         dead::routes(),
         operators::routes(),
+        stats::routes(),
+        playground::routes(),
     ])
 }
 
 pub(super) fn router(
     config: Arc<Config>,
     key: ApiKeys,
+    node: Arc<Node>,
     shards: &[Handle],
     webhooks: &[webhooks::Handle],
     own: usize,
@@ -58,6 +77,7 @@ pub(super) fn router(
     let api = Api {
         config,
         key,
+        node,
         shard: shards[own].clone(),
         shards: shards.into(),
         webhooks: webhooks.into(),

@@ -1,12 +1,40 @@
 //! Requests about a user.
 
-use moorline_core::api::Call;
+use moorline_core::api::{Call, Connections};
+use moorline_core::name::Name;
+use moorline_core::store::profile::Profile;
 
 use super::extract::{Admitted, Answer};
 use super::routes::{Routes, routes};
 
 pub(super) fn routes() -> Routes {
-    routes!("Users": revoke)
+    routes!("Users": describe_user, list_connections,  revoke)
+}
+
+/// Describe a user
+///
+/// A user whom the gateway does not know has no sessions and no cursors.
+#[utoipa::path(
+    get,
+    path = "/v1/users/{user}",
+    responses((status = 200, description = "Their sessions and cursors.", body = Profile)),
+)]
+async fn describe_user(api: Admitted<String>) -> Answer {
+    api.serve(Call::describe_user(&api.path)).await
+}
+
+/// List a user's connections
+#[utoipa::path(
+    get,
+    path = "/v1/users/{user}/connections",
+    responses((status = 200, description = "Those that are open now.", body = Connections)),
+)]
+async fn list_connections(Admitted { api, path, .. }: Admitted<String>) -> Answer {
+    let find = async |user: Name| {
+        let node = api.node.clone();
+        api.look_at_shards(move |shard| shard.connections_of(&user, &node.id)).await.concat()
+    };
+    Answer(Connections::response(&path, find).await)
 }
 
 /// Revoke a user

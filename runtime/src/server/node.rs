@@ -1,0 +1,23 @@
+//! What a process knows of itself, for the HTTP API.
+
+use std::time::Instant;
+
+use moorline_core::token::Key;
+
+use crate::os;
+
+#[derive(Debug)]
+pub(super) struct Node {
+    /// New at each start.
+    pub(super) id: String,
+    pub(super) started: Instant,
+    pub(super) most_connections: usize,
+    /// Signs tokens.
+    pub(super) key: Key,
+}
+
+impl Node {
+    pub(super) fn new(most_connections: usize, key: Key) -> Self {
+        Self { id: os::random_text::<12>(), started: Instant::now(), most_connections, key }
+    }
+}
