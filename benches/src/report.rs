@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::measure::{Cost, Cpu, Percentiles};
 use crate::target::Placement;
-use crate::workload::{Outcome, Throughput, Workload, idle};
+use crate::workload::{Outcome, Throughput, Workload, abuse, idle, storm};
 
 const UNKNOWN: &str = "not measured: give --pid";
 
@@ -26,6 +26,8 @@ impl Display for Report<'_> {
             Outcome::Idle(outcome) => idle(f, outcome)?,
             Outcome::Publish(outcome) => throughput(f, outcome, ["publish", "publishes"])?,
             Outcome::Fanout(outcome) => throughput(f, outcome, ["delivery", "deliveries"])?,
+            Outcome::Storm(outcome) => storm(f, outcome)?,
+            Outcome::Abuse(outcome) => abuse(f, outcome)?,
         }
         ending(f, self.placement.as_ref())
     }
@@ -44,6 +46,11 @@ fn title(workload: &Workload) -> String {
         Workload::Idle(run) => {
             format!("idle: {} connections, each with two subscriptions", run.connections)
         }
+        Workload::Storm(run) => format!("storm: {} connections cut at once", run.connections),
+        Workload::Abuse(run) => format!(
+            "abuse: {} stalled readers fed {} MB, {} slow handshakes, {} half frames, {} flooders",
+            run.stalled, run.feed, run.handshakes, run.half_frames, run.flooders
+        ),
         Workload::Publish(run) => format!(
             "publish: connections {}, in flight {}, channels {}, {} bytes{}",
             run.connections,
@@ -70,6 +77,26 @@ fn idle(f: &mut Formatter<'_>, outcome: &idle::Outcome) -> fmt::Result {
     cost(f, "set-up", &outcome.setup, ["connection", "connections"])?;
     cost(f, "idle", &outcome.idle, ["heartbeat", "heartbeats"])?;
     latency(f, "broadcast", &outcome.broadcast_latency_ms)
+}
+
+fn storm(f: &mut Formatter<'_>, outcome: &storm::Outcome) -> fmt::Result {
+    cost(f, "rate", &outcome.cost, ["resume", "resumes"])?;
+    latency(f, "back after", &outcome.latency_ms)?;
+    row(f, "sent away", &format!("{} dials", HumanCount(outcome.refusals)))?;
+    peak(f, outcome.peak_bytes)
+}
+
+fn abuse(f: &mut Formatter<'_>, outcome: &abuse::Outcome) -> fmt::Result {
+    latency(f, "alone", &outcome.quiet_latency_ms)?;
+    latency(f, "among them", &outcome.latency_ms)?;
+    let [fed, flooded, closed] = [outcome.fed, outcome.flooded, outcome.closed].map(HumanCount);
+    row(f, "abusers", &format!("{fed} messages fed, {flooded} flooded, {closed} times closed"))?;
+    peak(f, outcome.peak_bytes)
+}
+
+fn peak(f: &mut Formatter<'_>, bytes: Option<u64>) -> fmt::Result {
+    let text = bytes.map(|bytes| format!("{} at the peak", HumanBytes(bytes)));
+    row(f, "server memory", text.as_deref().unwrap_or(UNKNOWN))
 }
 
 fn throughput(f: &mut Formatter<'_>, outcome: &Throughput, noun: [&str; 2]) -> fmt::Result {

@@ -253,3 +253,20 @@ fn a_webhook_gets_every_message_after_an_outage_and_without_one() -> Result<()> 
     }
     Ok(())
 }
+
+#[test]
+fn a_storm_ends_with_everyone_back() -> Result<()> {
+    let gateway = Gateway::start(|_| {})?;
+    assert_eq!(gateway.measure("storm --connections 200")?["operations"], 200);
+    Ok(())
+}
+
+#[test]
+fn abuse_is_measured_with_the_whole_feed_and_a_flood_acknowledged() -> Result<()> {
+    let outcome = Gateway::start(|settings| settings.config.buffers.input_size = 1 << 20)?.measure(
+        "abuse --stalled 5 --feed 2 --handshakes 20 --half-frames 20 --flooders 1 --duration 300ms",
+    )?;
+    assert_eq!(outcome["fed"], 125);
+    assert!(outcome["flooded"].as_u64() > Some(0) && outcome["latency_ms"]["p99"].is_f64());
+    Ok(())
+}

@@ -1,9 +1,11 @@
 //! Where a server listens.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
+use rustix::io::Errno;
+use socket2::{Domain, Socket, Type};
 use tungstenite::handshake::client::generate_key;
 use tungstenite::http::Uri;
 
@@ -12,7 +14,28 @@ use tungstenite::http::Uri;
 pub(crate) struct Endpoint {
     pub(crate) address: SocketAddr,
     /// The HTTP request that opens each connection.
-    pub(super) request: String,
+    pub(crate) request: String,
+}
+
+impl Endpoint {
+    /// Connects the client of this `number`. On loopback, clients come from many addresses: once
+    /// half of one address's ports lead to the server, Linux searches them all at every `connect`.
+    pub(crate) fn dial(&self, number: usize, blocks: bool) -> Result<Socket> {
+        let address = self.address;
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_tcp_nodelay(true)?;
+        socket.set_nonblocking(!blocks)?;
+        if address.is_ipv4() && address.ip().is_loopback() {
+            let source = Ipv4Addr::new(127, 0, 1, 1 + (number % 250) as u8);
+            socket.bind(&SocketAddr::from((source, 0)).into())?;
+        }
+        match socket.connect(&address.into()) {
+            Err(error) if Errno::from_io_error(&error) != Some(Errno::INPROGRESS) => {
+                Err(error).with_context(|| format!("cannot connect to {address}"))
+            }
+            _ => Ok(socket),
+        }
+    }
 }
 
 impl FromStr for Endpoint {

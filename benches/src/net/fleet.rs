@@ -15,7 +15,7 @@ use moorline_core::ws::{Frame, Kind};
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
-use super::link::Link;
+use super::link::{Link, Upgrade};
 use super::{Endpoint, Next, Step};
 use crate::measure::{Nanos, nanos, now};
 use crate::protocol::{Client, Event, Protocol, Request};
@@ -43,6 +43,8 @@ pub(crate) struct Clients<P> {
     poll: Poll,
     /// By client; `None` once closed.
     links: Vec<Option<Link>>,
+    /// By client, what resumes its session once it has one.
+    resumes: Vec<Option<Box<str>>>,
     /// Clients that may have something to write.
     unflushed: Vec<Client>,
     heartbeats: u64,
@@ -56,9 +58,9 @@ impl<P: Protocol> Fleet<P> {
         timeout: Duration,
         interrupted: Arc<AtomicBool>,
     ) -> Result<Self> {
-        let (poll, links, unflushed) = (Poll::new()?, Vec::new(), Vec::new());
+        let (poll, (links, resumes, unflushed)) = (Poll::new()?, Default::default());
         Ok(Self {
-            clients: Clients { protocol, endpoint, poll, links, unflushed, heartbeats: 0 },
+            clients: Clients { protocol, endpoint, poll, links, resumes, unflushed, heartbeats: 0 },
             events: Events::with_capacity(1024),
             readable: Vec::new(),
             buffer: vec![0; READ_SIZE],
@@ -70,6 +72,14 @@ impl<P: Protocol> Fleet<P> {
     /// How many clients have been opened.
     pub(crate) fn opened(&self) -> usize {
         self.clients.links.len()
+    }
+
+    /// What other threads need in order to be clients of the same run.
+    pub(crate) fn twin(&self) -> (Endpoint, P)
+    where
+        P: Clone,
+    {
+        (self.clients.endpoint.clone(), self.clients.protocol.clone())
     }
 
     /// How many heartbeats have been answered.
@@ -175,11 +185,22 @@ impl<P: Protocol> Fleet<P> {
 impl<P: Protocol> Clients<P> {
     /// Opens a connection, which says hello once it is upgraded.
     pub(crate) fn connect(&mut self) -> Result<()> {
-        let mut link = Link::connect(&self.endpoint)?;
-        let (token, interest) = (Token(self.links.len()), Interest::READABLE | Interest::WRITABLE);
-        self.poll.registry().register(&mut link.stream, token, interest)?;
-        self.links.push(Some(link));
-        Ok(())
+        self.links.push(None);
+        self.resumes.push(None);
+        self.resume(self.links.len() - 1)
+    }
+
+    /// Opens a connection for a client that has none.
+    pub(crate) fn resume(&mut self, client: Client) -> Result<()> {
+        let link = self.links[client].insert(Link::connect(&self.endpoint, client)?);
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        Ok(self.poll.registry().register(&mut link.stream, Token(client), interest)?)
+    }
+
+    /// Resets the client's connection, as a proxy that dies would.
+    pub(crate) fn cut(&mut self, client: Client) -> Result<()> {
+        let link = self.links[client].take().expect("only an open connection is cut");
+        Ok(socket2::SockRef::from(&link.stream).set_linger(Some(Duration::ZERO))?)
     }
 
     /// Queues a request, which is written when the step has finished acting.
@@ -210,8 +231,18 @@ impl<P: Protocol> Clients<P> {
         let Some(link) = &mut self.links[client] else { return Ok(0) };
         let mut input = link.read(buffer)?;
         let (length, now) = (input.len(), now());
-        if link.upgrade(&mut input)? {
-            link.queue_text(|out| self.protocol.encode(client, Request::Hello, out));
+        match link.upgrade(&mut input)? {
+            Some(Upgrade::Done) => {
+                let hello = Request::Hello(self.resumes[client].as_deref());
+                link.queue_text(|out| self.protocol.encode(client, hello, out));
+            }
+            Some(Upgrade::Refused) => {
+                self.links[client] = None;
+                return step
+                    .hear(now, client, Event::Refused(Duration::from_secs(1)), "503")
+                    .map(|()| 0);
+            }
+            None => {}
         }
         loop {
             if link.between_messages {
@@ -225,7 +256,16 @@ impl<P: Protocol> Clients<P> {
                         link.queue_text(|out| self.protocol.encode(client, answer, out));
                         self.heartbeats += 1;
                     }
-                    event => step.hear(now, client, event, &text)?,
+                    event @ Event::Refused(_) => {
+                        self.links[client] = None;
+                        return step.hear(now, client, event, &text).map(|()| 0);
+                    }
+                    event => {
+                        if let Event::Welcome { resume, .. } = event {
+                            self.resumes[client] = Some(resume.into());
+                        }
+                        step.hear(now, client, event, &text)?;
+                    }
                 },
                 Frame::Ping(payload) => link.queue_control(Kind::Pong, &payload),
                 Frame::Pong(_) => {}

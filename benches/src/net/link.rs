@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::mem;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use mio::net::TcpStream;
 use moorline_core::ws::{self, Decoder, Frame, Kind, Role};
 
@@ -12,7 +12,7 @@ use crate::payload;
 
 /// A fixed mask costs the server the same work as a random one, whose purpose is to keep scripts
 /// from choosing the bytes that a proxy sees.
-const MASK: Option<[u8; 4]> = Some([0x37, 0xfa, 0x21, 0x3d]);
+pub(crate) const MASK: Option<[u8; 4]> = Some([0x37, 0xfa, 0x21, 0x3d]);
 const MAX_RESPONSE: usize = 16 * 1024;
 const MAX_FRAME: usize = 2 * payload::MAX_SIZE;
 
@@ -29,14 +29,16 @@ pub(super) struct Link {
     written: usize,
 }
 
+#[derive(Debug)]
+pub(super) enum Upgrade {
+    Done,
+    Refused,
+}
+
 impl Link {
-    pub(super) fn connect(endpoint: &Endpoint) -> Result<Self> {
-        let address = endpoint.address;
-        let stream =
-            TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
-        stream.set_nodelay(true)?;
+    pub(super) fn connect(endpoint: &Endpoint, client: usize) -> Result<Self> {
         Ok(Self {
-            stream,
+            stream: TcpStream::from_std(endpoint.dial(client, false)?.into()),
             response: Some(Vec::new()),
             decoder: Decoder::default(),
             between_messages: false,
@@ -55,16 +57,19 @@ impl Link {
         }
     }
 
-    /// Takes what belongs to the HTTP response off `input`. True when that completes the upgrade.
-    pub(super) fn upgrade(&mut self, input: &mut &mut [u8]) -> Result<bool> {
-        let Some(response) = &mut self.response else { return Ok(false) };
+    /// Takes what belongs to the HTTP response off `input`. Gives its status once it is whole.
+    pub(super) fn upgrade(&mut self, input: &mut &mut [u8]) -> Result<Option<Upgrade>> {
+        let Some(response) = &mut self.response else { return Ok(None) };
         let before = response.len();
         response.extend_from_slice(input);
         let Some(end) = memchr::memmem::find(response, b"\r\n\r\n") else {
             ensure!(response.len() <= MAX_RESPONSE, "the answer to the upgrade is not HTTP");
             *input = &mut [];
-            return Ok(false);
+            return Ok(None);
         };
+        if response.starts_with(b"HTTP/1.1 503") {
+            return Ok(Some(Upgrade::Refused));
+        }
         if !response.starts_with(b"HTTP/1.1 101") {
             let status = String::from_utf8_lossy(&response[..end]);
             let body = String::from_utf8_lossy(&response[end + 4..]);
@@ -72,7 +77,7 @@ impl Link {
         }
         skip(input, end + 4 - before);
         self.response = None;
-        Ok(true)
+        Ok(Some(Upgrade::Done))
     }
 
     /// Takes the next frame off `input`.

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 
 pub(crate) use self::endpoint::Endpoint;
 pub(crate) use self::fleet::{Clients, Fleet};
-pub(crate) use self::link::KnownFrame;
+pub(crate) use self::link::{KnownFrame, MASK};
 use crate::measure::Nanos;
 use crate::protocol::{Client, Event, Protocol};
 
@@ -53,6 +53,7 @@ impl Next {
 /// Fails on an event that has no place in a step.
 pub(crate) fn unexpected(event: Event<'_>, text: &str) -> Result<()> {
     match event {
+        Event::Refused(_) => bail!("the server is too busy: {text:.400}"),
         Event::Closed => bail!("the server closed the connection unasked"),
         _ => bail!("doubled or made up: nothing called for {text:.400}"),
     }

@@ -2,6 +2,8 @@
 
 mod moorline;
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 pub(crate) use self::moorline::Moorline;
@@ -21,8 +23,8 @@ pub(crate) enum Channel {
 /// What a client says.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Request<'a> {
-    /// Opens a session.
-    Hello,
+    /// Opens a session, or resumes one with what its last welcome gave.
+    Hello(Option<&'a str>),
     /// Follows a channel from its head, or from its first message.
     Subscribe { channel: Channel, from_start: bool },
     /// Publishes to a shared channel, if `keyed` with a new idempotency key.
@@ -37,7 +39,9 @@ pub(crate) enum Request<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Event<'a> {
     /// The session is open.
-    Welcome,
+    Welcome { resume: &'a str, resumed: bool },
+    /// The server is too busy, closes the connection, and wants no other for this long.
+    Refused(Duration),
     /// The subscription is in place, to a log whose last offset is `head`.
     Subscribed { channel: Channel, head: u64 },
     /// A publish is stored.

@@ -1,7 +1,8 @@
 //! Moorline's client protocol. It is written from the protocol's description and shares no message
 //! code with the gateway, so a mistake there is not mirrored here.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, anyhow};
 use moorline_core::id::MessageId;
@@ -18,7 +19,7 @@ use crate::payload::write_hex;
 
 /// Users are named `<run>:<client>` and shared channels `<run>:<number>`, with a random `<run>`, so
 /// a gateway that has been used before still gives empty channels and unspent quotas.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Moorline {
     key: Key,
     rng: ChaCha8Rng,
@@ -37,10 +38,12 @@ impl Moorline {
 
     fn token(&self, client: Client) -> String {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        static TOKENS: AtomicU64 = AtomicU64::new(0);
         let shared = vec![format!("{}*", self.prefix)];
         self.key.sign(&Claims {
             sub: format!("{}{client}", self.prefix),
             iat: now.as_secs() as i64,
+            jti: Some(TOKENS.fetch_add(1, Ordering::Relaxed).to_string()),
             subscribe: shared.clone(),
             publish: shared,
             ..Claims::default()
@@ -79,7 +82,10 @@ impl Moorline {
         let channel = || self.channel(fields.channel?);
         let id = fields.id.map(MessageId::get);
         Some(match fields.r#type {
-            "welcome" => Event::Welcome,
+            "welcome" => Event::Welcome { resume: fields.resume?, resumed: fields.resumed },
+            "error" if fields.code == Some(1013) => {
+                Event::Refused(Duration::from_millis(fields.retry_after_ms?))
+            }
             "heartbeat" => Event::Heartbeat(fields.seq?),
             "subscribed" => Event::Subscribed { channel: channel()?, head: fields.head? },
             // No key is ever used twice, so a duplicate is a message wrongly dropped.
@@ -100,7 +106,12 @@ impl Moorline {
 impl Protocol for Moorline {
     fn encode(&mut self, client: Client, request: Request<'_>, out: &mut Vec<u8>) {
         match request {
-            Request::Hello => json::string(out, r#"{"type":"hello","token":"#, &self.token(client)),
+            Request::Hello(Some(resume)) => {
+                json::string(out, r#"{"type":"hello","resume":"#, resume)
+            }
+            Request::Hello(None) => {
+                json::string(out, r#"{"type":"hello","token":"#, &self.token(client))
+            }
             Request::Subscribe { channel, from_start } => {
                 json::string(out, r#"{"type":"subscribe","channel":"#, &self.name(channel));
                 if from_start {
@@ -141,6 +152,11 @@ struct Fields<'a> {
     data: Option<&'a RawValue>,
     #[serde(default)]
     duplicate: bool,
+    resume: Option<&'a str>,
+    #[serde(default)]
+    resumed: bool,
+    code: Option<u16>,
+    retry_after_ms: Option<u64>,
 }
 
 /// Reads a `published` that is spelled in the usual way, several times faster than a JSON parser.

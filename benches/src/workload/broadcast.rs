@@ -31,6 +31,7 @@ pub(super) enum Schedule {
 
 pub(super) struct Broadcast {
     schedule: Schedule,
+    channel: usize,
     publisher: Client,
     subscribers: Range<Client>,
     payload: Payload,
@@ -67,6 +68,7 @@ impl Broadcast {
         let window = (WINDOW_BYTES / size).min(WINDOW_MESSAGES).next_power_of_two();
         Self {
             schedule,
+            channel: CHANNEL_NUMBER,
             publisher,
             payload: Payload::new(size),
             burst_start: 0,
@@ -80,6 +82,11 @@ impl Broadcast {
             latencies: Latencies::new(),
             start: now(),
         }
+    }
+
+    /// Uses another shared channel than [`CHANNEL`].
+    pub(super) fn on(self, channel: usize) -> Self {
+        Self { channel, ..self }
     }
 
     pub(super) fn deliveries(&self) -> u64 {
@@ -99,10 +106,12 @@ impl Broadcast {
         }
     }
 
+    fn is_settled(&self) -> bool {
+        self.answers.seen() == self.due && self.deliveries == self.due * self.received.len() as u64
+    }
+
     /// Lets messages come due.
     fn advance(&mut self, now: Nanos) -> Next {
-        let settled = self.answers.seen() == self.due
-            && self.deliveries == self.due * self.received.len() as u64;
         match self.schedule {
             Schedule::Paced { count, .. } => {
                 while self.due < count && self.due_time(self.due + 1) <= now {
@@ -110,9 +119,10 @@ impl Broadcast {
                 }
                 // The last message has its interval too, or the rate would come out too high.
                 let next = self.due_time(self.due + 1);
-                if now < next { Next::WakeAt(next) } else { Next::done_if(settled) }
+                if now < next { Next::WakeAt(next) } else { Next::done_if(self.is_settled()) }
             }
             Schedule::Bursts { size, span } => {
+                let settled = self.is_settled();
                 if !settled || (self.due > 0 && now - self.start >= nanos(span)) {
                     return Next::done_if(settled);
                 }
@@ -143,7 +153,7 @@ impl Step for Broadcast {
         while self.sent < self.due.min(self.answers.seen() + self.checked.len() as u64) {
             self.sent += 1;
             let (seq, data) = (self.sent, self.payload.stamped(self.sent));
-            let request = Request::Publish { seq, channel: CHANNEL_NUMBER, data, keyed: false };
+            let request = Request::Publish { seq, channel: self.channel, data, keyed: false };
             clients.send(self.publisher, request);
         }
         Ok(next)
@@ -155,7 +165,9 @@ impl Step for Broadcast {
                 self.answers.next(seq, self.sent).context("answers")?;
                 (seq, offset)
             }
-            (Event::Message { channel: CHANNEL, offset, data, .. }, Some(index)) => {
+            (Event::Message { channel, offset, data, .. }, Some(index))
+                if channel == Channel::Shared(self.channel) =>
+            {
                 let number = self.payload.stamp_of(data)?;
                 self.received[index].next(number, self.sent).context("messages")?;
                 let (slot, due) = (self.slot(number), self.due_time(number));
@@ -236,6 +248,12 @@ mod tests {
         assert!(deliver(&mut step, 2, 1).unwrap_err().contains("doubled: 1"));
         assert!(deliver(&mut step, 2, 3).unwrap_err().contains("3 came where 2 was due"));
         assert_eq!(step.deliveries(), 4);
+    }
+
+    #[test]
+    fn messages_that_all_come_due_in_one_stall_are_still_waited_for() {
+        let mut step = Broadcast::new(0, 1..3, 16, Schedule::Paced { per_second: 1, count: 3 });
+        assert_eq!(step.advance(step.start + 9 * SECOND), Next::Wait);
     }
 
     #[test]

@@ -1,11 +1,13 @@
 //! What clients do. A workload is a few [`Step`](crate::net::Step)s, some of them measured.
 
+pub(crate) mod abuse;
 mod broadcast;
 pub(crate) mod fanout;
 pub(crate) mod idle;
 pub(crate) mod publish;
 mod read_back;
 mod session;
+pub(crate) mod storm;
 pub(crate) mod webhook;
 
 use anyhow::Result;
@@ -38,6 +40,16 @@ pub(crate) enum Workload {
     /// due, not from when it could be sent, so a stall counts against every message that it holds
     /// up. Every subscriber must get every message once, in order and unchanged.
     Fanout(fanout::Options),
+    /// Cut every connection at once: the time until all have resumed
+    ///
+    /// Each waits as the client libraries do, dials, resumes its session and subscribes to its two
+    /// channels again. It is back once it has the message that was published during the cut.
+    Storm(storm::Options),
+    /// Measure a well-behaved client among stalled, slow and flooding ones: latency and memory
+    ///
+    /// It publishes 200 messages a second to a subscriber, first alone and then during the abuse.
+    /// Latency runs from the time a message was due. Abusers that are closed dial again.
+    Abuse(abuse::Options),
 }
 
 /// The figures of a run that passed its checks.
@@ -47,6 +59,8 @@ pub(crate) enum Outcome {
     Idle(idle::Outcome),
     Publish(Throughput),
     Fanout(Throughput),
+    Storm(storm::Outcome),
+    Abuse(abuse::Outcome),
 }
 
 /// The figures of a workload that moves messages.
@@ -64,19 +78,23 @@ impl Workload {
             Self::Idle(options) => options.connections + 1,
             Self::Publish(options) => options.connections + read_back::readers(options.channels),
             Self::Fanout(options) => options.subscribers + 1,
+            Self::Storm(options) => options.connections + 1,
+            Self::Abuse(options) => options.connections(),
         }
     }
 
     /// Runs it on a new `fleet`, and ends the sessions that it opened.
     pub(crate) fn run(
         &self,
-        fleet: &mut Fleet<impl Protocol>,
+        fleet: &mut Fleet<impl Protocol + Clone + Send>,
         server: Option<Process>,
     ) -> Result<Outcome> {
         let outcome = match self {
             Self::Idle(options) => Outcome::Idle(idle::run(options, fleet, server)?),
             Self::Publish(options) => Outcome::Publish(publish::run(options, fleet, server)?),
             Self::Fanout(options) => Outcome::Fanout(fanout::run(options, fleet, server)?),
+            Self::Storm(options) => Outcome::Storm(storm::run(options, fleet, server)?),
+            Self::Abuse(options) => Outcome::Abuse(abuse::run(options, fleet, server)?),
         };
         session::leave(fleet)?;
         Ok(outcome)

@@ -12,15 +12,14 @@ use crate::protocol::{Channel, Client, Event, Protocol, Request};
 /// Connections being opened or closed at once: enough to share the server's commits, and few
 /// enough for its accept queue.
 const WINDOW: usize = 256;
-/// The time allowed for each connection. Once half of the local ports lead to one address, Linux
-/// searches through all of those at every `connect`, which can take milliseconds on a busy machine.
+/// The time allowed for each connection, which is ample on a busy machine too.
 const CONNECT_TIME: Duration = Duration::from_millis(5);
 
 /// Opens `count` more sessions, each subscribed to its `channels`.
 pub(super) fn join(
     fleet: &mut Fleet<impl Protocol>,
     count: usize,
-    channels: fn(Client) -> Vec<Channel>,
+    channels: impl Fn(Client) -> Vec<Channel>,
 ) -> Result<Range<Client>> {
     let first = fleet.opened();
     let mut step = Join { first, count, channels, states: Vec::new(), due: Vec::new(), ready: 0 };
@@ -33,6 +32,17 @@ pub(super) fn hold(fleet: &mut Fleet<impl Protocol>, span: Duration) -> Result<(
     fleet.run("holding", span, &mut Hold { start: now(), span: nanos(span) })
 }
 
+/// Only answers heartbeats while another thread is busy with something that ends by itself.
+pub(super) fn hold_while(
+    fleet: &mut Fleet<impl Protocol>,
+    is_busy: impl Fn() -> bool,
+) -> Result<()> {
+    while is_busy() {
+        hold(fleet, Duration::from_millis(100))?;
+    }
+    Ok(())
+}
+
 /// Ends every session. Whatever the server still had to send comes before its close, so a double
 /// of the very last message is caught here.
 pub(super) fn leave(fleet: &mut Fleet<impl Protocol>) -> Result<()> {
@@ -40,10 +50,10 @@ pub(super) fn leave(fleet: &mut Fleet<impl Protocol>) -> Result<()> {
     fleet.run("leaving", Duration::ZERO, &mut step)
 }
 
-struct Join {
+struct Join<F> {
     first: Client,
     count: usize,
-    channels: fn(Client) -> Vec<Channel>,
+    channels: F,
     /// For each connection opened: once it is welcomed, the subscriptions not yet confirmed.
     states: Vec<Option<Vec<Channel>>>,
     /// Subscriptions to ask for.
@@ -51,7 +61,7 @@ struct Join {
     ready: usize,
 }
 
-impl Step for Join {
+impl<F: Fn(Client) -> Vec<Channel>> Step for Join<F> {
     fn act(&mut self, _: Nanos, clients: &mut Clients<impl Protocol>) -> Result<Next> {
         for (client, channel) in self.due.drain(..) {
             clients.send(client, Request::Subscribe { channel, from_start: false });
@@ -66,7 +76,7 @@ impl Step for Join {
     fn hear(&mut self, _: Nanos, client: Client, event: Event<'_>, text: &str) -> Result<()> {
         let state = client.checked_sub(self.first).map(|index| &mut self.states[index]);
         let unconfirmed = match (event, state) {
-            (Event::Welcome, Some(state @ None)) => {
+            (Event::Welcome { .. }, Some(state @ None)) => {
                 let channels = (self.channels)(client);
                 self.due.extend(channels.iter().map(|&channel| (client, channel)));
                 state.insert(channels)
