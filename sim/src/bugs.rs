@@ -4,6 +4,8 @@
 
 mod presence;
 
+mod webhooks;
+
 use std::num::NonZeroU64;
 
 use moorline::store::{ShardId, Store};
@@ -42,6 +44,22 @@ pub enum Bug {
     WideRights,
     /// A revocation is confirmed and not carried out.
     IgnoredRevocation,
+    /// A webhook's cursor moves although the request failed.
+    CursorPastFailure,
+    /// A webhook's cursor moves without the messages of the response.
+    DroppedResponse,
+    /// A response's messages are stored although another node has moved the cursor.
+    UnconditionalResponse,
+    /// The channels of a failed request are tried together again and again.
+    ForgottenSetbacks,
+    /// A channel is fetched for a webhook while a request with it is under way.
+    OverlappingRequests,
+    /// Retention does not wait for a webhook.
+    ExpiringBacklog,
+    /// `Retry-After` never reaches the webhook's state machine.
+    IgnoredRetryAfter,
+    /// A caller gets the reply to another call.
+    CrossedReplies,
     /// An ack is confirmed and not saved.
     LostAck,
     /// What users have published is forgotten after a few seconds.
@@ -175,6 +193,7 @@ impl Saboteur {
             | (Bug::IgnoredRevocation, Request::Revoke(..)) => {
                 lie = Some(Reply::Done);
             }
+            (_, Request::Backlog(_, ask)) => webhooks::tamper(bug, store, now, ask),
             (Bug::LostAck, Request::Ack(.., to)) => lie = Some(Reply::Cursor(*to)),
             _ => {}
         }
@@ -182,7 +201,7 @@ impl Saboteur {
         if lie.is_some() {
             request = Request::Check(Vec::new());
         }
-        let mut by_shard = store.execute(now, vec![(shard, request)]);
+        let mut by_shard = webhooks::execute(bug, store, now, shard, request);
         for hold in fences.into_iter().rev() {
             lend(store, now, hold);
         }

@@ -19,6 +19,7 @@ pub mod swarm;
 pub mod sweep;
 pub mod tally;
 mod trace;
+pub mod webhooks;
 mod world;
 
 use std::cell::RefCell;

@@ -12,6 +12,7 @@ use moorline_core::config::Config;
 use moorline_core::rules::Rule;
 
 use crate::bugs::Bug;
+use crate::webhooks::{Hooked, Outage};
 
 /// Everything that decides a run.
 #[derive(Clone, Debug)]
@@ -71,6 +72,8 @@ pub struct Setup {
     pub timer_grain: Option<u64>,
     /// How long after the faults have stopped everything must have converged.
     pub patience: u64,
+    /// The webhook, if there is one.
+    pub webhook: Option<Hooked>,
     /// A bug to plant, to show that the checker finds it.
     pub bug: Option<Bug>,
 }
@@ -101,6 +104,7 @@ impl Default for Setup {
             idle_cut: None,
             timer_grain: None,
             patience: 120_000,
+            webhook: None,
             bug: None,
         }
     }
@@ -119,7 +123,11 @@ impl Setup {
             let rule = known.map_or(room, |index| rules.remove(index));
             rules.push(Rule { presence: Some(true), ..rule });
         }
-        Config { channels: rules.try_into().expect("the names differ"), ..self.gateway.clone() }
+        Config {
+            webhooks: self.webhook.map(Hooked::webhooks).unwrap_or_default(),
+            channels: rules.try_into().expect("the names differ"),
+            ..self.gateway.clone()
+        }
     }
 }
 
@@ -228,6 +236,8 @@ pub enum Step {
     Publish(usize, Burst),
     /// The backend publishes over the HTTP API, and repeats what has a key until it is answered.
     Post(Burst),
+    /// The client calls the webhook's backend, and waits so long for the reply.
+    Call(usize, Channel, u64),
     /// The client subscribes.
     Subscribe(usize, Channel, Start),
     /// The client unsubscribes.
@@ -316,6 +326,8 @@ pub enum Fault {
     LoseReplies(u64),
     /// SQLite refuses to write, so transactions are rolled back half-way.
     BreakDisk(u64),
+    /// The webhook's backend fails in this way.
+    Backend(Outage, u64),
     /// The storage budget is used up.
     Full(u64),
     /// Another program takes all the free space on the disk.
@@ -351,6 +363,7 @@ impl Fault {
             | Self::FailCommits(span)
             | Self::LoseReplies(span)
             | Self::BreakDisk(span)
+            | Self::Backend(_, span)
             | Self::FillDisk(span)
             | Self::Full(span) => span,
             _ => 0,

@@ -5,6 +5,8 @@
 
 mod presence;
 
+mod webhooks;
+
 use std::time::Duration;
 
 use moorline_core::client::Bound;
@@ -41,6 +43,9 @@ pub fn plan(seed: u64) -> Plan {
         }
     }
     draw.presence(length, &mut setup, &mut steps);
+    if draw.chance(0.3) {
+        draw.hook(is_calm, length, &mut setup, &mut steps);
+    }
     steps.sort_by_key(|&(at, _)| at);
     Plan { seed, setup, steps }
 }

@@ -55,6 +55,7 @@ pub(crate) struct Frame<'a> {
     pub prompt: bool,
     pub messages: Vec<Frame<'a>>,
     pub gap: Option<Box<Frame<'a>>>,
+    pub gaps: Vec<Frame<'a>>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -105,6 +105,13 @@ impl Checker {
         self.logs.records.iter().map(|record| record.publish.channel)
     }
 
+    /// Each message that has been seen, and that no rollback may have undone, with its channel.
+    pub(super) fn surely_stored(&self) -> impl Iterator<Item = (usize, Channel)> {
+        let seen = (1..).zip(&self.logs.records).filter(|(_, record)| record.place.is_some());
+        seen.filter(|&(it, _)| !self.is_doubtful(it))
+            .map(|(it, record)| (it, record.publish.channel))
+    }
+
     pub(super) fn begun(&self, message: usize) -> Time {
         self.record(message).begun
     }

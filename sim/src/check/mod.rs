@@ -14,6 +14,7 @@ mod pulse;
 mod quotas;
 mod readers;
 mod stays;
+mod webhooks;
 mod wire;
 
 use std::fmt;
@@ -100,6 +101,7 @@ pub(crate) struct Checker {
     logs: log::Logs,
     readers: readers::Readers,
     access: access::Access,
+    webhooks: webhooks::Webhooks,
     stays: stays::Stays,
     versions: presence::Versions,
     chronicle: events::Chronicle,
@@ -133,6 +135,7 @@ impl Checker {
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
             access: access::Access::default(),
+            webhooks: webhooks::Webhooks::default(),
             stays: stays::Stays::new(setup),
             versions: presence::Versions::default(),
             chronicle: events::Chronicle::default(),

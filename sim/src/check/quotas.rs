@@ -59,6 +59,11 @@ impl Checker {
         }
     }
 
+    /// A call has two more headers than any other publish here.
+    pub(crate) fn offered_call(&mut self) {
+        self.user().offered += 2 * LEAST;
+    }
+
     pub(super) fn charge(&mut self, message: usize, author: Author, size: usize) {
         let Author::User(user) = author else { return };
         let user = self.quotas.users.entry(user).or_default();

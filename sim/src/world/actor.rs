@@ -21,7 +21,7 @@ pub(super) struct Actor {
     /// Absent while the process is down.
     pub ws: Option<Box<WsClient>>,
     /// Names this run of the process.
-    life: usize,
+    pub life: usize,
     /// When its timer fires.
     timer: Option<Time>,
     pub frozen_until: Time,
@@ -32,7 +32,7 @@ pub(super) struct Actor {
     pub outage: Option<Outage>,
     is_trusted: bool,
     /// Publishes that have no answer, with their numbers.
-    unanswered: VecDeque<(Ticket, usize)>,
+    pub unanswered: VecDeque<(Ticket, usize)>,
     pub histories: usize,
     /// These outlive a crash.
     pub readings: Vec<Reading>,
@@ -275,12 +275,13 @@ impl World {
         }
         match event {
             Event::Published(ticket, result) => self.on_published(client, ticket, result),
+            Event::Replied(ticket, result) => self.on_replied(client, ticket, result),
             Event::Readable(_) => self.read_all(client),
             Event::Acked(channel, offset) => self.on_acked(client, &channel, offset),
             Event::History(..) => self.actors[client].histories -= 1,
             Event::SessionLost(_) => self.check.session_lost(client),
             Event::State(state, Some(cause)) => self.on_disconnect(client, state, &cause),
-            Event::Replied(..) | Event::State(_, None) | Event::Warning(_) => {}
+            Event::State(_, None) | Event::Warning(_) => {}
         }
     }
 
@@ -302,7 +303,12 @@ impl World {
         }
     }
 
-    fn on_published(&mut self, client: usize, ticket: Ticket, result: Result<Stored, Error>) {
+    pub(super) fn on_published(
+        &mut self,
+        client: usize,
+        ticket: Ticket,
+        result: Result<Stored, Error>,
+    ) {
         let unanswered = &mut self.actors[client].unanswered;
         let found = unanswered
             .iter()

@@ -38,6 +38,7 @@ pub(super) enum Purpose {
     Poll(Follower),
     Revoke(u32, usize),
     Final(Follower),
+    Replay,
 }
 
 impl World {
@@ -74,6 +75,10 @@ impl World {
         self.check.note(None, || format!("user u{user} is revoked"));
         let index = self.check.revocation_asked(user);
         self.begin_call(Call::revoke(&format!("u{user}")), Purpose::Revoke(user, index));
+    }
+
+    pub(super) fn replay(&mut self, call: Result<Call, Response>) {
+        self.begin_call(call, Purpose::Replay);
     }
 
     /// Reads on in `channel`, up to its head.
@@ -132,7 +137,8 @@ impl World {
                 messages.iter().for_each(|&message| self.check.answered(message, Answer::Unknown));
             }
             (503, Purpose::Poll(_) | Purpose::Revoke(..)) => {}
-            (503, purpose) => {
+            (200 | 201, Purpose::Replay) => {}
+            (503, purpose) | (507, purpose @ Purpose::Replay) => {
                 if let Purpose::Post { is_repeat, .. } = purpose {
                     *is_repeat = true;
                 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 
 use moorline_core::resume::Proof;
+use moorline_core::store::backlog::Told;
 use moorline_core::store::{Event, Notice, Ousted, Reply, Request};
 use rand::RngExt;
 
@@ -40,7 +41,7 @@ impl World {
                     proofs.previous.is_some_and(|used| !self.commits.exchanged.insert(used));
                 self.check.tally.add(Situation::LostWelcome, is_again.into());
             }
-            self.store.waiting.push((shard, self.shards[shard].life, request));
+            self.store.waiting.push((shard, self.life_of(shard), request));
         }
         self.begin_commit();
     }
@@ -106,11 +107,17 @@ impl World {
     }
 
     fn send_events(&mut self) {
-        let mut by_shard = vec![Vec::new(); self.shards.len()];
+        let mut by_shard = vec![Vec::new(); self.shards.len() + self.webhooks.count()];
         for (shard, life, event) in mem::take(&mut self.store.unanswered) {
             if let Event::Reply(Reply::Appended(verdicts, _)) = &event {
                 let is_fenced = verdicts.contains(&Some(Ousted::Fenced));
                 self.check.tally.add(Situation::FencedAppend, is_fenced.into());
+            }
+            if let Event::Reply(Reply::Backlog(told)) = &event {
+                self.check.tally.add(Situation::StaleResponse, matches!(told, Told::Stale).into());
+                self.check
+                    .tally
+                    .add(Situation::ResponseWithoutRoom, matches!(told, Told::NoRoom).into());
             }
             let is_hint = life.is_none() && self.ending.is_script();
             if is_hint && self.rng.random_bool(self.setup.lost_notices) {
@@ -119,18 +126,25 @@ impl World {
                 self.check.tally.note(Situation::LateNotice);
                 let at = self.within((1, 3000));
                 self.agenda.add(at, Due::LateNotice(shard, self.commits.life, event));
-            } else if life.is_none_or(|life| life == self.shards[shard].life) {
+            } else if life.is_none_or(|life| life == self.life_of(shard)) {
                 by_shard[shard].push(event);
             }
         }
         let batches = by_shard.into_iter().enumerate().filter(|(_, events)| !events.is_empty());
-        self.orders.extend(batches.map(|(shard, events)| Order::Deliver(shard, events)));
+        batches.for_each(|(shard, events)| self.deliver(shard, events));
+    }
+
+    fn deliver(&mut self, index: usize, events: Vec<Event>) {
+        match index.checked_sub(self.shards.len()) {
+            Some(node) => self.tell_node(node, events),
+            None => self.orders.push_back(Order::Deliver(index, events)),
+        }
     }
 
     /// A notice does not outlive the link that carried it.
     pub(super) fn late_notice(&mut self, shard: usize, life: Life, event: Event) {
         if life == self.commits.life || matches!(event, Event::Notice(Notice::Doubt)) {
-            self.orders.push_back(Order::Deliver(shard, vec![event]));
+            self.deliver(shard, vec![event]);
         }
     }
 

@@ -114,7 +114,10 @@ impl World {
             .first()
             .map(|channel| (None, None, format!("{channel} ends before a message that was seen")));
         channels.into_iter().for_each(|channel| self.read_final(channel));
-        amiss.or(unread).or(self.who_is_amiss().map(|text| (None, None, text)))
+        amiss
+            .or(unread)
+            .or_else(|| self.webhooks_amiss().map(|(message, text)| (None, message, text)))
+            .or(self.who_is_amiss().map(|text| (None, None, text)))
     }
 
     fn leave(&mut self, since: Time) {

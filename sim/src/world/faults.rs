@@ -58,6 +58,7 @@ impl World {
                 }
                 self.restart_store(false);
             }
+            Fault::Backend(outage, span) => self.webhooks.outage = Some((outage, after(span))),
             Fault::RestartStore => self.restart_store(false),
             Fault::RollBack => self.restart_store(true),
             Fault::StallStore(span) => self.trouble(Trouble::Stalled, after(span)),
@@ -97,6 +98,7 @@ impl World {
         (state.is_up, state.life, state.status) = (false, state.life + 1, None);
         self.orders.push_back(Order::Crash(shard));
         self.drop_calls(shard);
+        self.reset_webhooks(shard, false);
     }
 
     pub(super) fn start_shard(&mut self, shard: usize) {
@@ -104,6 +106,7 @@ impl World {
             self.crash_shard(shard);
             self.shards[shard].is_up = true;
             self.orders.push_back(Order::Start(shard, self.rng.random()));
+            self.reset_webhooks(shard, true);
         }
     }
 
@@ -112,7 +115,7 @@ impl World {
         self.check.note(None, || "every fault is mended".into());
         self.orders.push_back(Order::Mend);
         (self.commits.trouble, self.commits.skew, self.backend.skew) = (None, 0, 0);
-        self.bounce = (0, 0);
+        (self.bounce, self.webhooks.outage) = ((0, 0), None);
         self.make_room();
         for shard in 0..self.shards.len() {
             (self.shards[shard].skew, self.shards[shard].vanished_until) = (0, 0);

@@ -5,6 +5,7 @@
 
 mod actor;
 mod backend;
+mod calling;
 mod commits;
 mod ending;
 mod faults;
@@ -13,6 +14,7 @@ mod links;
 mod outages;
 mod reading;
 mod watching;
+mod webhooks;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -89,6 +91,8 @@ enum Due {
     LateNotice(usize, Life, Event),
     MakeRoom,
     Retry(usize),
+    /// For a node of a webhook, in this life.
+    Webhook(usize, Life, Box<webhooks::Happening>),
     Tick,
 }
 
@@ -123,6 +127,9 @@ pub(crate) struct World {
     store: SimStore,
     commits: commits::Commits,
     backend: backend::Backend,
+    webhooks: webhooks::Webhooks,
+    /// Whether the script can take stored messages away.
+    loses_messages: bool,
     watching: watching::Watching,
     ending: ending::Ending,
 }
@@ -138,11 +145,12 @@ impl World {
             config.timeouts.silence /= 3;
         }
         let last_step = plan.steps.iter().map(|&(at, _)| at).max().unwrap_or(0).max(setup.ramp_up);
+        let webhooks = webhooks::Webhooks::new(setup.webhook);
         let mut world = Self {
             now: 0,
             store: SimStore::new(
                 config.clone(),
-                setup.shards,
+                setup.shards + webhooks.count(),
                 Saboteur::new(setup.bug),
                 &mut rng,
                 clock(0, 0),
@@ -166,6 +174,8 @@ impl World {
                 .collect(),
             commits: commits::Commits::default(),
             backend: backend::Backend::default(),
+            webhooks,
+            loses_messages: plan.steps.iter().any(|(_, step)| calling::loses_messages(step)),
             watching: watching::Watching::default(),
             ending: ending::Ending::Script(last_step * MS),
             setup,
@@ -208,6 +218,7 @@ impl World {
                 Due::LateNotice(shard, life, event) => self.late_notice(shard, life, event),
                 Due::MakeRoom => self.make_room(),
                 Due::Retry(call) => self.send_call(call),
+                Due::Webhook(node, life, happening) => self.on_webhook(node, life, *happening),
                 Due::Tick => self.tick(),
             }
         }
@@ -222,6 +233,7 @@ impl World {
             Step::History(index, channel, count) => self.history(client(index), channel, count),
             Step::Signal(index, channel) => self.signal(client(index), channel),
             Step::Entrust(index, is_trusted) => self.entrust(client(index), is_trusted),
+            Step::Call(index, channel, timeout) => self.call(client(index), channel, timeout),
             Step::Post(burst) => self.post(burst),
             Step::LongPoll(channel, wait) => self.long_poll(channel, wait),
             Step::Revoke(index) => self.revoke(self.user_of(client(index))),

@@ -9,6 +9,7 @@ mod overload;
 mod planted;
 mod quotas;
 mod regressions;
+mod webhooks;
 
 use moorline_sim::plan::{Burst, Channel, Fault, Setup, Start, Step};
 use moorline_sim::tally::Tally;
