@@ -73,6 +73,10 @@ impl Tight {
                 *bound = small;
             }
         }
+        if self.0 >> 7 == 1 {
+            (buffers.input_size, buffers.output_size) = (1, 1);
+            (buffers.share_size, buffers.claims) = (1, 1);
+        }
         let short = Rule {
             retention: Some(Duration::from_secs(10)),
             max_messages: NonZeroU64::new(3),
