@@ -60,6 +60,14 @@ pub enum Bug {
     IgnoredRetryAfter,
     /// A caller gets the reply to another call.
     CrossedReplies,
+    /// A revocation ends sessions, and leaves their tokens good.
+    LastingTokens,
+    /// A disconnect refuses tokens, as a revocation does.
+    HarshDisconnect,
+    /// A key set is added to those fetched before, so that no key is ever withdrawn.
+    KeptKeys,
+    /// A fetch that failed is taken for a set with no keys.
+    OutageAsNoKeys,
     /// An ack is confirmed and not saved.
     LostAck,
     /// What users have published is forgotten after a few seconds.
@@ -194,6 +202,10 @@ impl Saboteur {
                 lie = Some(Reply::Done);
             }
             (_, Request::Backlog(_, ask)) => webhooks::tamper(bug, store, now, ask),
+            (Bug::LastingTokens, Request::Revoke(_, issued)) => *issued = 0,
+            (Bug::HarshDisconnect, Request::Disconnect(user, _)) => {
+                request = Request::Revoke(user.clone(), now.wall.seconds());
+            }
             (Bug::LostAck, Request::Ack(.., to)) => lie = Some(Reply::Cursor(*to)),
             _ => {}
         }

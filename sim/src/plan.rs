@@ -48,6 +48,8 @@ pub struct Setup {
     pub client: client::Config,
     /// How long a token's rights last. Once the faults have stopped, it is at least a minute.
     pub token_life: u64,
+    /// An identity provider, which then signs most tokens.
+    pub issuer: Option<Issuer>,
     /// The least and the most that bytes take, one way.
     pub latency: (u64, u64),
     /// Bytes that a connection holds towards its client before writes block. (Queue driver only.)
@@ -92,6 +94,7 @@ impl Default for Setup {
             rooms: false,
             client: client::Config::default(),
             token_life: 24 * 60 * 60 * 1000,
+            issuer: None,
             latency: (5, 15),
             window: 256 * 1024,
             bandwidth: None,
@@ -126,9 +129,19 @@ impl Setup {
         Config {
             webhooks: self.webhook.map(Hooked::webhooks).unwrap_or_default(),
             channels: rules.try_into().expect("the names differ"),
+            issuers: self.issuer.map(Issuer::settings).unwrap_or_default(),
             ..self.gateway.clone()
         }
     }
+}
+
+/// How the gateway treats an identity provider.
+#[derive(Clone, Copy, Debug)]
+pub struct Issuer {
+    /// Whether its tokens work more than once. Clients then often offer one again.
+    pub is_reusable: bool,
+    /// How often its keys are fetched.
+    pub refresh: u64,
 }
 
 /// A channel, by the way in which it behaves.
@@ -256,6 +269,8 @@ pub enum Step {
     Entrust(usize, bool),
     /// The backend revokes the client's user.
     Revoke(usize),
+    /// The backend ends the sessions of the client's user, and refuses no token.
+    Disconnect(usize),
     /// A copy of the store is taken, for [`Fault::RollBack`].
     Backup,
     /// Nothing happens, but the script lasts until now.
@@ -336,6 +351,10 @@ pub enum Fault {
     RollBack,
     /// This clock steps to being so many milliseconds off.
     Skew(Clock, i64),
+    /// The provider signs with a key that nobody has seen, and withdraws the others or does not.
+    RotateKeys(bool),
+    /// The provider's keys cannot be fetched.
+    ProviderDown(u64),
     /// Someone presents a token that has been used.
     ReplayToken,
     /// Someone presents a resume token that this client has since replaced.
@@ -362,6 +381,7 @@ impl Fault {
             | Self::StallStore(span)
             | Self::FailCommits(span)
             | Self::LoseReplies(span)
+            | Self::ProviderDown(span)
             | Self::BreakDisk(span)
             | Self::Backend(_, span)
             | Self::FillDisk(span)

@@ -15,7 +15,7 @@ use moorline_core::heartbeat::Probing;
 use rand::{RngExt, SeedableRng};
 
 use crate::Rng;
-use crate::plan::{Burst, Channel, Clock, Fault, Keys, Plan, Setup, Start, Step, Way};
+use crate::plan::{Burst, Channel, Clock, Fault, Issuer, Keys, Plan, Setup, Start, Step, Way};
 
 /// The plan of this seed.
 pub fn plan(seed: u64) -> Plan {
@@ -87,6 +87,9 @@ const FAULTS: &[fn(&mut Draw, usize) -> Step] = &[
     |_, _| Step::Fault(Fault::ReplayToken),
     |_, client| Step::Fault(Fault::ReplayResume(client)),
     |_, client| Step::Fault(Fault::Twin(client)),
+    |draw, _| Step::Fault(Fault::RotateKeys(draw.chance(0.5))),
+    |draw, _| Step::Fault(Fault::ProviderDown(draw.scale(20_000))),
+    |_, client| Step::Disconnect(client),
     |_, client| Step::Revoke(client),
 ];
 
@@ -142,6 +145,10 @@ impl Draw {
             commit: self.pick(&[0, 2, 20]),
             ..Setup::default()
         };
+        if self.chance(0.3) {
+            let (is_reusable, refresh) = (self.chance(0.6), self.pick(&[1000, 600_000]));
+            setup.issuer = Some(Issuer { is_reusable, refresh });
+        }
         self.vary(&mut setup.token_life, &[4000, 10_000, 30_000]);
         self.vary(&mut setup.gateway.buffers.cache_size, &[1, 2000, 50_000]);
         self.vary(&mut setup.gateway.limits.data_size, &[500, 20_000]);

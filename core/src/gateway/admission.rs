@@ -195,7 +195,7 @@ impl Gateway {
     /// How long a connection that is closed for this `cause` should stay away, if that is asked.
     pub(super) fn retry_after(&mut self, cause: Cause) -> Option<Duration> {
         let least = match cause {
-            Cause::Overload => SHORTEST_ABSENCE,
+            Cause::Overload | Cause::NoKeys => SHORTEST_ABSENCE,
             Cause::Shutdown | Cause::StoreAway => Duration::ZERO,
             _ => return None,
         };

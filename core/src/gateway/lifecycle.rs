@@ -45,6 +45,8 @@ pub enum Cause {
     Denied,
     /// The store could not serve it.
     StoreAway,
+    /// Its token's issuer's keys were not to be had.
+    NoKeys,
     /// The shard had no room for it.
     Overload,
     /// The peer ended its session.

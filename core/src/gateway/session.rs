@@ -215,11 +215,11 @@ impl Gateway {
     }
 
     fn refuse_token(&mut self, id: ConnId, error: &TokenError) {
-        let code = match error {
-            TokenError::KeysUnavailable => code::TRY_AGAIN,
-            _ => code::UNAUTHORIZED,
+        let (cause, code) = match error {
+            TokenError::KeysUnavailable => (Cause::NoKeys, code::TRY_AGAIN),
+            _ => (Cause::Denied, code::UNAUTHORIZED),
         };
-        self.close_over(id, HELLO, Cause::Denied, code, &error.to_string());
+        self.close_over(id, HELLO, cause, code, &error.to_string());
     }
 
     fn try_again(&mut self, id: ConnId, msg: &str) {

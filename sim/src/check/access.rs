@@ -103,6 +103,16 @@ impl Checker {
         self.access.revocations.keys().any(|number| user == format!("u{number}"))
     }
 
+    /// When a revocation was asked for and, if it was, confirmed.
+    pub(super) fn revocation(&self, user: u32, index: usize) -> (Time, Option<Time>) {
+        self.access.revocations[&user][index]
+    }
+
+    /// A token's user, and when it was issued.
+    pub(super) fn origin(&self, token: &str) -> Option<(u32, Time)> {
+        self.access.tokens.get(signature(token)).map(|token| (token.user, token.issued))
+    }
+
     /// A token that has been seen to work.
     pub(crate) fn spent_token(&self) -> Option<&str> {
         self.access.last_spent.as_deref()
@@ -150,7 +160,7 @@ impl Checker {
         token.spent = Some(now);
         self.access.last_spent = Some(text.into());
         let is_first = before.spent.is_none_or(|spent| self.may_be_undone(before.issued, spent));
-        require!(self, SingleUse, None, is_first, "a token worked twice");
+        require!(self, SingleUse, None, is_first || self.is_reusable(text), "a token worked twice");
         before
     }
 

@@ -14,6 +14,7 @@ mod pulse;
 mod quotas;
 mod readers;
 mod stays;
+mod tokens;
 mod webhooks;
 mod wire;
 
@@ -46,6 +47,8 @@ pub enum Promise {
     NoGuessing,
     /// A token, and a resume token that was replaced, do not work again.
     SingleUse,
+    /// A revoked token or a withdrawn key does not work, and no other is refused as one.
+    Tokens,
     /// Nothing is delivered or stored without the right, and a fenced connection has no effect.
     Rights,
     /// No user gets more than their quotas, or is refused below them.
@@ -100,6 +103,7 @@ pub(crate) struct Checker {
     pub silence: Time,
     logs: log::Logs,
     readers: readers::Readers,
+    tokens: tokens::Tokens,
     access: access::Access,
     webhooks: webhooks::Webhooks,
     stays: stays::Stays,
@@ -134,6 +138,7 @@ impl Checker {
             silence: 0,
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
+            tokens: tokens::Tokens::default(),
             access: access::Access::default(),
             webhooks: webhooks::Webhooks::default(),
             stays: stays::Stays::new(setup),

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use super::access::Hello;
 use super::frames::{CLOSE, Splitter, TEXT};
 use super::pulse::Pulse;
+use super::tokens::Offer;
 use super::{Checker, Follower, Frame, Promise, Reason, require};
 use crate::Time;
 use crate::plan::Channel;
@@ -21,6 +22,7 @@ pub(crate) struct Wire {
     has_greeted: bool,
     /// The session's number, and when the welcome came.
     session: Option<(usize, Time)>,
+    offer: Option<Offer>,
     /// The token of the `refresh` that has no answer yet.
     refreshing: Option<String>,
     unanswered: VecDeque<Sent>,
@@ -61,6 +63,7 @@ impl Checker {
                 ("ack", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, false),
                 _ => {}
             }
+            wire.offer = frame.token.and_then(|token| self.offer(token)).or(wire.offer);
             let token = frame.token.map(String::from);
             match frame.kind {
                 "hello" => {
@@ -114,6 +117,7 @@ impl Checker {
                 ("acked", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, true),
                 _ => {}
             }
+            self.judge_offer(&mut wire.offer, wire.shard, &frame);
             match (wire.session, frame.kind) {
                 (None, "welcome") => self.on_welcome(wire, &frame),
                 (Some((session, since)), _) if is_answer => {
@@ -293,7 +297,7 @@ impl Checker {
             (429, "subscribe") if frame.msg.contains("cursors") => {
                 self.tally.note(Situation::TooManyCursors)
             }
-            (401, "refresh") => wire.refreshing = None,
+            (401 | 503, "refresh") => wire.refreshing = None,
             (4401, "hello") if frame.msg.contains("already used") => {
                 self.tally.note(Situation::TokenReplay)
             }

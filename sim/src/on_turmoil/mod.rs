@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
@@ -16,6 +17,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use moorline::shard::{Handle, Shard};
 use rand::RngExt;
+use tokio::sync::Notify;
 use turmoil::net::TcpListener;
 
 use crate::plan::Clock;
@@ -142,10 +144,17 @@ impl Net {
             Order::Start(index, seed) => {
                 let (shard, handle) =
                     Shard::new(world.borrow().config.clone(), world.borrow().key.clone(), seed);
-                let node = &mut self.nodes[index];
+                let wants: Arc<[Notify]> = [Notify::new()].into();
+                let (shard, node) = (shard.wanting_keys(wants.clone()), &mut self.nodes[index]);
                 (*node.next.borrow_mut(), node.handle) = (Some(shard), Some(handle));
                 self.sim.bounce(node_name(index));
                 self.set_listening(index, true);
+                self.ask(index, async move |_| {
+                    loop {
+                        wants[0].notified().await;
+                        world.borrow_mut().keys_wanted(index);
+                    }
+                });
             }
             Order::Crash(index) => {
                 (self.nodes[index].handle, self.nodes[index].questions) =
@@ -156,6 +165,9 @@ impl Net {
             Order::Stop(index) => {
                 self.nodes[index].handle.iter().for_each(Handle::stop);
                 self.set_listening(index, false);
+            }
+            Order::Keys(index, report) => {
+                self.nodes[index].handle.iter().for_each(|it| it.deliver_keys(0, report.clone()));
             }
             Order::Deliver(index, events) => {
                 if let Some(handle) = &self.nodes[index].handle {

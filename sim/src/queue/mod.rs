@@ -78,6 +78,9 @@ impl Queue<'_> {
                 }
                 Order::Crash(index) => self.crash(index),
                 Order::Stop(index) => self.with_shard(index, |shard, now| shard.stop(now)),
+                Order::Keys(index, report) => {
+                    self.with_shard(index, |shard, now| shard.gateway.handle_keys(now, 0, report));
+                }
                 Order::Deliver(index, events) => self.with_shard(index, |shard, now| {
                     events.into_iter().for_each(|event| shard.gateway.handle_store(now, event));
                 }),

@@ -154,7 +154,7 @@ impl Queue<'_> {
                 let key = keys[&id];
                 self.read_by_shard(key);
             }
-            Some(Action::FetchKeys(_)) => unreachable!("no issuer is configured"),
+            Some(Action::FetchKeys(_)) => self.world.keys_wanted(index),
             Some(Action::Finish(id)) => {
                 let key = keys[&id];
                 self.transmit(key, Way::Down, Segment::End);

@@ -159,6 +159,12 @@ impl World {
         if self.actors[client].life != life {
             return;
         }
+        let token = self.cached_token(client).unwrap_or_else(|| self.new_token(client));
+        let now = instant(self.now);
+        self.with_client(client, |ws| ws.client.handle_token(now, ticket, Ok(token)));
+    }
+
+    fn new_token(&mut self, client: usize) -> String {
         let (user, vault) = (self.user_of(client), self.actors[client].is_trusted);
         // Rights that end within a few round trips are a fault, and stop with the others.
         let life = self.setup.token_life.max(if self.ending.is_script() { 0 } else { 60_000 });
@@ -167,18 +173,20 @@ impl World {
             usual.iter().copied().chain(vault.then_some("vault")).map(String::from).collect()
         };
         let jti = Some(self.next_serial().to_string());
-        let token = self.key.sign(&Claims {
-            sub: format!("u{user}"),
-            exp: Some(iat + seconds as i64),
-            subscribe: patterns(&["open:*"]),
-            publish: patterns(&["open:*", "user:*"]),
-            signal: Vec::new(),
-            iat,
-            jti,
-        });
+        let token = self.sign(
+            client,
+            &Claims {
+                sub: format!("u{user}"),
+                exp: Some(iat + seconds as i64),
+                subscribe: patterns(&["open:*"]),
+                publish: patterns(&["open:*", "user:*"]),
+                signal: Vec::new(),
+                iat,
+                jti,
+            },
+        );
         self.check.issued(&token, user, vault, self.now + seconds * SECOND);
-        let now = instant(self.now);
-        self.with_client(client, |ws| ws.client.handle_token(now, ticket, Ok(token)));
+        token
     }
 
     /// The client is woken at the deadline that it asked for and at no other time.

@@ -71,10 +71,17 @@ impl World {
         self.begin_call(self.read(channel, at, wait), Purpose::Poll(Follower { channel, at }));
     }
 
-    pub(super) fn revoke(&mut self, user: u32) {
-        self.check.note(None, || format!("user u{user} is revoked"));
-        let index = self.check.revocation_asked(user);
-        self.begin_call(Call::revoke(&format!("u{user}")), Purpose::Revoke(user, index));
+    pub(super) fn revoke(&mut self, user: u32, refuses_tokens: bool) {
+        let (name, index) = (format!("u{user}"), self.check.revocation_asked(user));
+        let call = if refuses_tokens {
+            self.check.note(None, || format!("user {name} is revoked"));
+            self.check.ban_asked(user, index);
+            Call::revoke(&name)
+        } else {
+            self.check.note(None, || format!("user {name} is disconnected"));
+            Call::disconnect(&name, Default::default())
+        };
+        self.begin_call(call, Purpose::Revoke(user, index));
     }
 
     pub(super) fn replay(&mut self, call: Result<Call, Response>) {

@@ -81,6 +81,8 @@ impl World {
                     Clock::Backend => &mut self.backend.skew,
                 } = skew;
             }
+            Fault::RotateKeys(withdraws_old) => self.rotate_keys(withdraws_old),
+            Fault::ProviderDown(span) => self.provider.down_until = after(span),
             Fault::ReplayToken => self.replay_token(),
             Fault::ReplayResume(client) => self.steal_session(client % clients, true),
             Fault::Twin(client) => self.steal_session(client % clients, false),
@@ -106,6 +108,7 @@ impl World {
             self.crash_shard(shard);
             self.shards[shard].is_up = true;
             self.orders.push_back(Order::Start(shard, self.rng.random()));
+            self.start_fetcher(shard);
             self.reset_webhooks(shard, true);
         }
     }
@@ -116,6 +119,7 @@ impl World {
         self.orders.push_back(Order::Mend);
         (self.commits.trouble, self.commits.skew, self.backend.skew) = (None, 0, 0);
         (self.bounce, self.webhooks.outage) = ((0, 0), None);
+        self.provider.down_until = 0;
         self.make_room();
         for shard in 0..self.shards.len() {
             (self.shards[shard].skew, self.shards[shard].vanished_until) = (0, 0);

@@ -12,6 +12,7 @@ mod faults;
 mod intruder;
 mod links;
 mod outages;
+mod provider;
 mod reading;
 mod watching;
 mod webhooks;
@@ -25,6 +26,7 @@ use moorline_core::api::Call;
 use moorline_core::client::ws::Endpoint;
 use moorline_core::client::{self, Ticket};
 use moorline_core::config::Config;
+use moorline_core::issuers::KeyReport;
 use moorline_core::store::Event;
 use moorline_core::time::{Instant, Now, WallTime};
 use moorline_core::token::Key;
@@ -63,6 +65,8 @@ pub(crate) enum Order {
     Crash(usize),
     /// Stop the shard in good order. A `Crash` follows before its next `Start`.
     Stop(usize),
+    /// Give this shard the provider's keys. When it asks for them, report [`World::keys_wanted`].
+    Keys(usize, KeyReport),
     Deliver(usize, Vec<Event>),
     /// Serve this call, and report [`World::answered`] unless the shard dies first.
     Call(usize, usize, Call),
@@ -83,6 +87,8 @@ enum Due {
     /// A client may have been thawed, or its handlers released.
     Release(usize),
     Dismiss(usize),
+    /// A step of fetching keys for a shard in this life.
+    Fetch(usize, Life, provider::Fetch),
     StartShard(usize),
     Commit,
     Answer,
@@ -126,6 +132,7 @@ pub(crate) struct World {
     shards: Vec<Shard>,
     store: SimStore,
     commits: commits::Commits,
+    provider: provider::Provider,
     backend: backend::Backend,
     webhooks: webhooks::Webhooks,
     /// Whether the script can take stored messages away.
@@ -173,6 +180,7 @@ impl World {
                 .map(|_| Shard { life: 0, is_up: false, skew: 0, vanished_until: 0, status: None })
                 .collect(),
             commits: commits::Commits::default(),
+            provider: provider::Provider::default(),
             backend: backend::Backend::default(),
             webhooks,
             loses_messages: plan.steps.iter().any(|(_, step)| calling::loses_messages(step)),
@@ -211,6 +219,7 @@ impl World {
                 Due::Token(client, life, ticket) => self.give_token(client, life, ticket),
                 Due::Release(client) => self.release(client),
                 Due::Dismiss(peer) => self.hang_up(peer),
+                Due::Fetch(shard, life, step) => self.on_fetch(shard, life, step),
                 Due::StartShard(shard) => self.start_shard(shard),
                 Due::Commit => self.commit(),
                 Due::Answer => self.answer_commit(),
@@ -236,7 +245,8 @@ impl World {
             Step::Call(index, channel, timeout) => self.call(client(index), channel, timeout),
             Step::Post(burst) => self.post(burst),
             Step::LongPoll(channel, wait) => self.long_poll(channel, wait),
-            Step::Revoke(index) => self.revoke(self.user_of(client(index))),
+            Step::Revoke(index) => self.revoke(self.user_of(client(index)), true),
+            Step::Disconnect(index) => self.revoke(self.user_of(client(index)), false),
             Step::Roll(room) => self.roll(room),
             Step::AwaitReceipt(channel, span) => self.await_receipt(channel, span),
             Step::Backup => self.backup(),

@@ -4,6 +4,7 @@ mod chaos;
 mod command;
 mod field_cases;
 mod generated;
+mod issuers;
 mod liveness;
 mod overload;
 mod planted;
