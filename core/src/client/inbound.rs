@@ -16,8 +16,10 @@ impl Client {
     pub fn handle_activity(&mut self, now: Instant, link: Link, is_partial: bool) {
         if self.link() == Some(link) {
             let took = self.liveness.heard(now);
-            if is_partial {
+            if is_partial && let Phase::Welcomed(welcomed) = &mut self.phase {
                 self.liveness.prober.expect(now);
+                // The gateway's probes may be queued behind this message.
+                welcomed.must_speak |= self.config.prompt && self.liveness.has_paused(now);
             }
             self.after_input(now, took);
         }
@@ -87,7 +89,8 @@ impl Client {
             link,
             since: now,
             limits,
-            unconfirmed: resumed.is_some(),
+            // The resume token just used stays good, to a thief too, until we send something.
+            must_speak: resumed.is_some(),
             heartbeat_due: false,
             heartbeat_owed: None,
             signals: VecDeque::new(),

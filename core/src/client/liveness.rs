@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::Config;
-use crate::heartbeat::{Prober, Verdict};
+use crate::heartbeat::{PAUSE, Prober, Verdict};
 use crate::time::Instant;
 
 /// A heartbeat this late means that the process slept. With the 25 s before it was due, the
@@ -47,6 +47,11 @@ impl Liveness {
 
     pub(super) fn sent(&mut self, now: Instant) {
         self.sent = now;
+    }
+
+    /// Whether we have sent nothing for so long that the gateway may be probing.
+    pub(super) fn has_paused(&self, now: Instant) -> bool {
+        now - self.sent >= PAUSE
     }
 
     /// The connection has ended.

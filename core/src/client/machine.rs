@@ -102,8 +102,8 @@ pub(super) struct Welcomed {
     pub(super) link: Link,
     pub(super) since: Instant,
     pub(super) limits: Announced,
-    /// The resume token just used stays good, to a thief too, until we send something.
-    pub(super) unconfirmed: bool,
+    /// The gateway must hear from us, and any message will do.
+    pub(super) must_speak: bool,
     pub(super) heartbeat_due: bool,
     /// The `seq` of the gateway's latest heartbeat, until it is answered.
     pub(super) heartbeat_owed: Option<u64>,
@@ -302,10 +302,10 @@ impl Client {
                 false
             }
             Phase::Welcomed(welcomed) if !welcomed.bye_sent => {
-                let is_unconfirmed = std::mem::take(&mut welcomed.unconfirmed);
+                let must_speak = std::mem::take(&mut welcomed.must_speak);
                 welcomed.poll_heartbeat(now, out)
                     || self.poll_traffic(now, out)
-                    || (is_unconfirmed && confirm(out))
+                    || (must_speak && show_life(out))
             }
             _ => false,
         };
@@ -465,7 +465,7 @@ impl Welcomed {
 }
 
 /// Appends the one message that draws no answer, so that a crowd's resuming sets off no heartbeats.
-fn confirm(out: &mut Vec<u8>) -> bool {
+fn show_life(out: &mut Vec<u8>) -> bool {
     out.extend_from_slice(br#"{"type":"heartbeat_ack","seq":0}"#);
     true
 }

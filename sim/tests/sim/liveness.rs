@@ -2,7 +2,7 @@
 
 use moorline_core::heartbeat::Probing;
 use moorline_sim::liveness::{Liveness, p99};
-use moorline_sim::plan::{Burst, Fault, Setup, Step, Way};
+use moorline_sim::plan::{Burst, Fault, Setup, Start, Step, Way};
 use moorline_sim::scenario::links;
 use moorline_sim::tally::{Situation, Tally};
 use moorline_sim::{Driver, Plan};
@@ -70,6 +70,15 @@ fn a_mebibyte_crosses_256_kbit_each_way_on_one_connection_while_probes_queue_beh
             assert!((75..85).contains(&first_delivery_from(0, &tally)), "33 s each way");
         }
     }
+}
+
+#[test]
+fn a_reader_on_a_link_slower_than_the_gateway_allows_for_shows_that_it_is_receiving() {
+    let setup = Setup { clients: 1, bandwidth: Some(32_000), ..Setup::default() };
+    let large = Burst { size: 100_000, ..Burst::plain(ROOM, 1) };
+    let steps = [(0, Step::Subscribe(0, ROOM, Start::Cursor(false))), (1000, Step::Post(large))];
+    let tally = verify(1, &setup, steps);
+    assert_eq!((first_delivery_from(0, &tally), tally.count(Situation::DeadLink)), (26, 0));
 }
 
 #[test]
