@@ -50,8 +50,8 @@ pub enum Bug {
     DroppedResponse,
     /// A response's messages are stored although another node has moved the cursor.
     UnconditionalResponse,
-    /// The channels of a failed request are tried together again and again.
-    ForgottenSetbacks,
+    /// The channels of a failed request are never tried again.
+    LastingSetbacks,
     /// A channel is fetched for a webhook while a request with it is under way.
     OverlappingRequests,
     /// Retention does not wait for a webhook.

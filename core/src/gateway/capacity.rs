@@ -30,7 +30,8 @@ impl Capacity {
     /// For so many `shards` in a process that may have so many `open_files`.
     pub fn new(config: &Config, shards: usize, open_files: usize) -> Result<Self, TooFewFiles> {
         // A shard has a few descriptors of its own, and accepted streams that wait for it.
-        let reserved = (64 + 72 * shards + open_files / 128).min(open_files / 3);
+        let posts: usize = config.webhooks.iter().map(|it| it.concurrency.min(open_files)).sum();
+        let reserved = (64 + 72 * shards + posts + open_files / 128).min(open_files / 3);
         let sockets = open_files - reserved;
         let most = sockets - (open_files / 64).max(16).min(sockets / 2);
         match config.limits.connections.map_or(most, |wanted| wanted.get() as usize) {

@@ -17,6 +17,8 @@ use crate::store::backlog::Setback;
 use crate::time::Instant;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
+/// A store that is back should not wait as long as a backend may.
+const STORE_BACKOFF: Backoff = Backoff { first: FIRST_DELAY, cap: Duration::from_secs(3) };
 /// The parts that a failed request is split into. Five rounds find one message among 1,000.
 const PARTS: usize = 4;
 
@@ -99,7 +101,7 @@ impl Pace {
 
     pub(super) fn failed(&mut self, now: Instant, lane: Lane, failure: &Failure, messages: usize) {
         self.breaker.record(Probe::Missed);
-        self.streaks[lane as usize] = self.lengthen(now, self.streaks[lane as usize]);
+        self.streaks[lane as usize] = self.lengthen(now, self.backoff, self.streaks[lane as usize]);
         // A small request that fails says nothing about size.
         if failure.suggests_less() && messages > self.width / 8 && messages > 1 {
             self.width = self.width.min(messages / 2);
@@ -124,7 +126,7 @@ impl Pace {
     /// While the store cannot move cursors, every request would be one more repeat.
     pub(super) fn store_failed(&mut self, now: Instant) {
         if self.store.resumes <= now {
-            self.store = self.lengthen(now, self.store);
+            self.store = self.lengthen(now, STORE_BACKOFF, self.store);
         }
     }
 
@@ -132,8 +134,8 @@ impl Pace {
         self.store = Streak::default();
     }
 
-    fn lengthen(&mut self, now: Instant, streak: Streak) -> Streak {
-        let resumes = now + self.backoff.delay(streak.failures, &mut self.rng);
+    fn lengthen(&mut self, now: Instant, backoff: Backoff, streak: Streak) -> Streak {
+        let resumes = now + backoff.delay(streak.failures, &mut self.rng);
         Streak { failures: streak.failures.saturating_add(1), resumes }
     }
 }

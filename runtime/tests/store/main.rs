@@ -6,6 +6,7 @@
 
 mod rig;
 
+mod backlog;
 mod clocks;
 mod cursors;
 mod expiry;

@@ -14,7 +14,7 @@ pub(super) fn tamper(bug: Bug, store: &mut Store, now: Now, ask: &mut Ask) {
             *ask = Ask::Advance(std::mem::take(steps), Default::default());
         }
         (Bug::DroppedResponse, Ask::Advance(_, append)) => *append = Default::default(),
-        (Bug::ForgottenSetbacks, Ask::SetBack(steps, ..)) => steps.clear(),
+        (Bug::LastingSetbacks, Ask::SetBack(.., rest)) => *rest = std::time::Duration::MAX,
         (Bug::OverlappingRequests, Ask::Fetch(fetch)) => fetch.busy.clear(),
         (Bug::ExpiringBacklog, Ask::Lag) => {
             _ = store.connection().execute("UPDATE backlog SET webhook = '-' || webhook", ());

@@ -26,6 +26,12 @@ impl Draw {
             self.vary(&mut hooked.batch_size, &[1, 1000]);
             self.vary(&mut hooked.concurrency, &[1, 2]);
             hooked.poisoned = Some(self.channel()).filter(|_| self.chance(0.25));
+            if self.chance(0.15) {
+                // Only a backlog from before can have responses while nothing can be published.
+                let at = self.range(2000, length);
+                steps.push((at - 2000, Step::Fault(Fault::Backend(Outage::Down, 2000))));
+                steps.push((at, Step::Fault(Fault::FillDisk(4000))));
+            }
             for _ in 0..self.range(0, 4) {
                 let outage = self.pick(&[Outage::Down, Outage::Failing, Outage::Mute]);
                 let fault = Fault::Backend(outage, self.scale(15_000));

@@ -27,7 +27,7 @@ caught! {
     a_cursor_past_a_failure: CursorPastFailure breaks NoSilentGap,
     a_dropped_response: DroppedResponse breaks Convergence,
     an_unconditional_response: UnconditionalResponse breaks NoDuplicate,
-    forgotten_setbacks: ForgottenSetbacks breaks Convergence,
+    lasting_setbacks: LastingSetbacks breaks Convergence,
     overlapping_requests: OverlappingRequests breaks Order,
     an_expiring_backlog: ExpiringBacklog breaks NoLoss,
     an_ignored_retry_after: IgnoredRetryAfter breaks Protocol,

@@ -117,3 +117,24 @@ fn nothing_undelivered_expires_until_its_webhook_is_removed() {
     posted.accept("");
     server.await_webhook_metric("lag_channels", 0);
 }
+
+#[test]
+fn a_webhook_that_names_events_gets_those_that_upkeep_writes_too() {
+    let backend = Backend::new();
+    let config = backend.config("[events]\nkinds = ['offline']\n[timeouts]\ngrace = '100ms'");
+    let server = Server::with(&config.replace("'*'", "'$events'"));
+    drop(server.user("ann"));
+    assert_like!(backend.next().body(), {"messages": [{"channel": "$events"}]});
+}
+
+#[test]
+fn a_stop_waits_for_the_response_that_is_under_way() {
+    let (mut server, backend) = start("");
+    server.post("a", 1);
+    let posted = backend.next();
+    server.process.signal(rustix::process::Signal::TERM);
+    eventually("it stops listening", || std::net::TcpStream::connect(server.address).is_err());
+    posted.accept("");
+    assert!(server.process.wait().success());
+    assert_like!(server.home.start().info("a"), {"cursors": [{"offset": 1}]});
+}

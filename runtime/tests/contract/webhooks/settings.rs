@@ -49,12 +49,28 @@ fn secrets_from_a_variable_each_sign_and_nothing_secret_is_logged() {
 }
 
 #[test]
-fn https_speaks_tls_and_sends_nothing_to_a_server_that_does_not() {
-    let backend = Backend::new();
-    let home = Home::new(&backend.config("timeout = '200ms'").replace("http:", "https:"));
-    let server = home.start();
-    server.post("a", 1);
+#[ignore = "needs trustme, which .ci/venv installs"]
+fn https_delivers_only_to_a_backend_whose_certificate_is_trusted() {
+    let home = Home::new("");
+    let [backend, _other] = ["own.pem", "other.pem"].map(|authority| {
+        let script = in_repository("runtime/tests/python/tls_backend.py");
+        let process = Process::spawn(home.venv("python").arg(script).arg(authority));
+        eventually("the backend listens", || !process.stdout().is_empty());
+        process
+    });
+    let url = format!("https://127.0.0.1:{}/", backend.stdout().trim());
+    let secret = secret();
+    home.configure(&format!(
+        "[[webhooks]]\nname = 'shop'\nchannels = ['a']\nurl = '{url}'\nsecret = '{secret}'"
+    ));
+    let server = home.start_with(home.serve().env("SSL_CERT_FILE", "other.pem"));
+    server.post("a", "private");
     server.await_webhook_metric("breaker", 2);
-    assert_mentions(&server.process.stderr(), &["no connection"]);
-    assert_eq!(server.webhook_metric("failing_channels"), 0);
+    assert_mentions(&server.process.stderr(), &["no connection", "certificate"]);
+    assert!(!backend.stdout().contains("private"));
+
+    let home = server.kill();
+    let server = home.start_with(home.serve().env("SSL_CERT_FILE", "own.pem"));
+    server.await_webhook_metric("delivered_total", 1);
+    assert_mentions(&backend.stdout(), &["private"]);
 }
