@@ -69,6 +69,7 @@ impl Gateway {
                 }
             }
             self.end_polls();
+            self.abandon_receipts();
         }
     }
 }

@@ -33,7 +33,8 @@ type Listing = (ChannelKey, Option<Name>, u64, u32);
 
 #[derive(Debug)]
 struct Wait {
-    call: CallId,
+    /// It is taken once it has its answer.
+    call: Option<CallId>,
     channel: ChannelKey,
     inquiry: Inquiry,
     until: Instant,
@@ -65,8 +66,13 @@ impl Gateway {
     pub(super) fn await_receipt(&mut self, call: CallId, inquiry: Inquiry, wait: Duration) {
         let channel = self.channels.find_or_add(&inquiry.channel);
         self.channels.pin(channel);
-        let wait =
-            Wait { call, channel, inquiry, until: self.now.mono + wait, state: State::Asking };
+        let wait = Wait {
+            call: Some(call),
+            channel,
+            inquiry,
+            until: self.now.mono + wait,
+            state: State::Asking,
+        };
         let key = self.receipts.waits.vacant_key() as u32;
         self.receipts.by_message.insert(wait.listing(key));
         self.receipts.waits.insert(wait);
@@ -100,16 +106,24 @@ impl Gateway {
         }
     }
 
-    /// The shard is stopping, so each wait ends with what the store says next.
+    /// Has each wait ask at once, when the store's next word is to end it.
     pub(super) fn end_receipts(&mut self) {
         for key in self.receipts.waits.iter().map(|(key, _)| key as u32).collect::<Vec<_>>() {
             self.hasten(key);
         }
     }
 
+    /// The store is not answering, and may not for longer than any caller meant to wait.
+    pub(super) fn abandon_receipts(&mut self) {
+        for call in self.receipts.waits.iter_mut().filter_map(|(_, wait)| wait.call.take()) {
+            self.actions.push_back(Action::Answer(call, Response::store_away()));
+        }
+        self.end_receipts();
+    }
+
     pub(super) fn on_finding(&mut self, key: u32, reply: Reply) {
         let wait = &mut self.receipts.waits[key as usize];
-        let goes_on = !self.stopping && self.now.mono < wait.until;
+        let goes_on = wait.call.is_some() && !self.stopping && self.now.mono < wait.until;
         let response = match reply {
             Reply::Found(Finding::Unacknowledged) if goes_on && wait.state == State::Overtaken => {
                 return self.inquire(key);
@@ -125,7 +139,7 @@ impl Gateway {
         };
         let wait = self.receipts.waits.remove(key as usize);
         self.receipts.by_message.remove(&wait.listing(key));
-        self.actions.push_back(Action::Answer(wait.call, response));
+        self.actions.extend(wait.call.map(|call| Action::Answer(call, response)));
         self.unpin(wait.channel);
     }
 }

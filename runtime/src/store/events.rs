@@ -63,14 +63,15 @@ impl Store {
         if self.is_lost(channel, *message)? {
             return Ok(Finding::NoSuchMessage);
         }
-        let whose = if user.is_some() { "user = ?2" } else { "?2 IS NULL" };
+        // One user is asked for as a range, as in `roster`.
+        let whose = if user.is_some() { "user <= ?2" } else { "?2 IS NULL" };
         let sql = format!(
             "SELECT at, at_id, user, name FROM cursors
              WHERE channel = ?1 AND {whose} AND (user, name) > (?3, ?4) AND user != ''
                AND name = coalesce(?5, name) AND at >= ?6
              ORDER BY user, name LIMIT 1"
         );
-        let mut passed = (Name::default(), Name::default());
+        let mut passed = (user.clone().unwrap_or_default(), Name::default());
         loop {
             let asked = (channel, user, &passed.0, &passed.1, cursor, message.offset as i64);
             let read =

@@ -180,13 +180,15 @@ impl Store {
 
     pub(super) fn roster(&self, roll: &Roll) -> Result<Roster> {
         let (version, count) = self.room(&roll.channel)?;
-        let whose = if roll.user.is_some() { "user = ?2" } else { "?2 IS NULL" };
+        // One user is asked for as a range. With `user = ?` beside a range, SQLite reads the whole room.
+        let whose = if roll.user.is_some() { "user <= ?2" } else { "?2 IS NULL" };
         let sql = format!(
             "SELECT user, session FROM seats
              WHERE channel = ?1 AND {whose} AND (user, session) > (?3, ?4)
              ORDER BY user, session LIMIT ?5"
         );
-        let after = roll.after.as_ref().map_or(("", [0; 16]), |it| (&*it.user, it.session.0));
+        let first = (roll.user.as_deref().unwrap_or_default(), &[][..]);
+        let after = roll.after.as_ref().map_or(first, |it| first.max((&it.user, &it.session.0)));
         let asked = (&roll.channel, &roll.user, after.0, after.1, roll.limit as i64);
         Ok(Roster { version, count, members: self.db.all(&sql, asked, member)? })
     }

@@ -107,6 +107,9 @@ fn the_api_lists_counts_filters_and_pages() {
         ("limit=0", &[]),
         ("limit=2", &all[..2]),
         ("user=bob", &all[1..3]),
+        ("user=bob&after=ann", &all[1..3]),
+        ("user=ann&after=ann", &[]),
+        ("user=bo", &[]),
         ("after=bob", &all[3..]),
         (&within_bob, &all[2..]),
     ] {

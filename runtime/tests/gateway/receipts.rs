@@ -52,6 +52,7 @@ fn only_the_cursors_that_were_asked_for_count() {
     assert_eq!(answers(&mut rig), [by_nobody()]);
 
     for only in [
+        json!({"user": "amy"}),
         json!({"user": "bob"}),
         json!({"cursor": "tablet"}),
         json!({"user": "ann", "cursor": "phone"}),
@@ -89,6 +90,18 @@ fn a_wait_outlasts_a_failure_of_the_store_and_does_not_guess_if_it_cannot() {
     rig.set_store(Mode::Well);
     rig.send(ann, ack("c", 1));
     assert_eq!(answers(&mut rig), [by("ann", "phone")]);
+}
+
+#[test]
+fn a_store_that_hangs_does_not_keep_the_caller_waiting_with_it() {
+    let (mut rig, _) = rig();
+    wait(&mut rig, 1, json!({"wait": 60}));
+    rig.set_store(Mode::Stalled);
+    wait(&mut rig, 1, json!({"wait": 1}));
+    rig.pass(8 * SECOND);
+    assert_eq!(rig.answers.drain(..).map(|it| it.status).collect::<Vec<_>>(), [503, 503]);
+    rig.set_store(Mode::Well);
+    assert_eq!((rig.answers.len(), rig.shards[1].inventory().long_polls), (0, 0));
 }
 
 #[test]
