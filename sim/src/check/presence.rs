@@ -1,6 +1,6 @@
 //! Judges what subscribers and the backend are told of a room.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -38,20 +38,16 @@ pub(super) type Versions = Lookup<String, Members>;
 /// What one connection holds of each room. It has no entry for one that is crowded.
 #[derive(Debug, Default)]
 pub(super) struct Views {
-    lists: Vec<(Channel, Members)>,
-    /// The version that each room's last `subscribe` named.
-    held: Vec<(Channel, String)>,
+    lists: BTreeMap<Channel, Members>,
+    /// The versions that its `subscribe`s have named.
+    held: BTreeSet<String>,
 }
 
 impl Views {
-    /// A subscription starts, which has been told nothing yet.
-    pub(super) fn begin(&mut self, room: Channel) {
-        take(&mut self.lists, room);
+    /// Takes the room's list away, as each new subscription does.
+    pub(super) fn take(&mut self, room: Channel) -> Option<Members> {
+        self.lists.remove(&room)
     }
-}
-
-fn take<T>(all: &mut Vec<(Channel, T)>, room: Channel) -> Option<T> {
-    all.iter().position(|(other, _)| *other == room).map(|index| all.swap_remove(index).1)
 }
 
 impl Checker {
@@ -60,15 +56,14 @@ impl Checker {
         serde_json::from_slice(text).map_err(fail).unwrap_or_default()
     }
 
-    pub(super) fn subscribe_sent(&mut self, views: &mut Views, room: Channel, text: &[u8]) {
+    pub(super) fn subscribe_sent(&mut self, views: &mut Views, text: &[u8]) {
         let Report { presence, paused, .. } = self.report(text);
-        take(&mut views.held, room);
-        views.held.extend(presence.map(|version| (room, version)));
+        views.held.extend(presence);
         self.tally.add(Situation::PausedInRoom, paused.into());
     }
 
     pub(super) fn on_presence(&mut self, views: &mut Views, room: Channel, text: &[u8]) {
-        let (mut report, before) = (self.report(text), take(&mut views.lists, room));
+        let (mut report, before) = (self.report(text), views.take(room));
         if report.crowded {
             return self.tally.note(Situation::Crowded);
         }
@@ -80,7 +75,8 @@ impl Checker {
             (None, Some(before)) => changed(before.clone(), &report),
             (None, None) => {
                 self.tally.note(Situation::RoomUnchanged);
-                let held = take(&mut views.held, room).and_then(|it| self.versions.get(&it));
+                let held = report.version.as_ref().filter(|it| views.held.contains(*it));
+                let held = held.and_then(|version| self.versions.get(version));
                 held.and_then(|held| changed(held.clone(), &report))
             }
         };
@@ -98,7 +94,7 @@ impl Checker {
             let is_same = *self.versions.entry(version).or_insert(members.clone()) == members;
             require!(self, Presence, None, is_same, "one version of {room} names two lists");
         }
-        views.lists.push((room, members));
+        views.lists.insert(room, members);
     }
 
     fn judge_list(&mut self, room: Channel, report: &Report, members: &Members) {

@@ -59,7 +59,7 @@ impl Checker {
             frame.token.into_iter().for_each(|token| self.token_sent(token));
             self.visitor_sent(&mut wire.visit, &frame);
             match (frame.kind, Channel::named(frame.channel)) {
-                ("subscribe", Some(room)) => self.subscribe_sent(&mut wire.views, room, &payload),
+                ("subscribe", _) => self.subscribe_sent(&mut wire.views, &payload),
                 ("ack", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, false),
                 _ => {}
             }
@@ -112,7 +112,7 @@ impl Checker {
             self.visitor_got(&mut wire.visit, &frame);
             match (frame.kind, Channel::named(frame.channel)) {
                 ("welcome", _) => wire.user = frame.user.into(),
-                ("subscribed", Some(room)) => wire.views.begin(room),
+                ("subscribed", Some(room)) => _ = wire.views.take(room),
                 ("presence", Some(room)) => self.on_presence(&mut wire.views, room, &payload),
                 ("acked", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, true),
                 _ => {}

@@ -8,6 +8,7 @@ mod issuers;
 mod liveness;
 mod overload;
 mod planted;
+mod presence;
 mod quotas;
 mod regressions;
 mod webhooks;
