@@ -1,0 +1,494 @@
+// The client's life: getting a connection, keeping it, and what follows when it ends.
+//
+// Whatever happens only changes state and asks for a turn. A turn runs in a microtask: it does what
+// is due, sends what there is, and sets the one timer. So nothing depends on a timer being punctual
+// while frames still arrive, and the application is never called from the middle of a change.
+
+import { toFrame } from "./body.js";
+import { Credentials, claim } from "./credentials.js";
+import { MoorlineError, aborted, blamesGateway, closed, endsSession, isFinal, refusal, wrap } from "./errors.js";
+import { Feeds } from "./feeds.js";
+import { Gateways } from "./gateways.js";
+import { Histories } from "./histories.js";
+import { Liveness } from "./liveness.js";
+import { Outbox, sessionShared } from "./outbox.js";
+import { Page } from "./page.js";
+import { DEAD, PROBE } from "./prober.js";
+import { Socket } from "./socket.js";
+import { after, backoff, clock } from "./time.js";
+import { defer, ignore, max, min, onAbort, parse, stringify } from "./util.js";
+import { demand } from "./wire.js";
+
+/** @import { HistoryOptions, Settings, State } from "./types.js" */
+/** @import { Frame, Limits } from "./wire.js" */
+
+const WAITING = 0;
+const NEEDS_TOKEN = 1;
+const DIALING = 2;
+const GREETING = 3;
+const WELCOMED = 4;
+const OVER = 5;
+
+/** @param {string} what */
+const timedOut = (what) => new MoorlineError("timeout", `timed out waiting for ${what}`);
+
+const otherUser = () => new MoorlineError("signed-out", "the token is for another user");
+
+export class Machine {
+  /** @type {State} */
+  state = "connecting";
+  /** @type {MoorlineError | undefined} Why the last connection, or the client, ended. */
+  cause;
+  /** @type {string | undefined} */
+  user;
+  /** @type {Set<import("./types.js").StateListener>} */
+  watchers = new Set();
+  credentials = new Credentials();
+  histories = new Histories();
+  /** @type {import("./util.js").Deferred<void>} */
+  stopped = defer();
+  #phase = WAITING;
+  /** When the phase began, and when it ends by itself. */
+  #since = 0;
+  #until = 0;
+  /** The gateway asked for no attempt before this. */
+  #notBefore = 0;
+  #dialedIn = 0;
+  /** Retries since a connection last stayed up. */
+  #retries = 0;
+  /** Once the application has closed the client: when it stops waiting for answers. */
+  #closeAt = Infinity;
+  /** @type {string | undefined} The `sub` of the first token. */
+  #subject;
+  /** Counts requests for a token, so that the answer to one that was given up is ignored. */
+  #ticket = 0;
+  /** @type {Socket | undefined} */
+  #socket;
+  /** @type {Limits} */
+  #limits = /** @type {Limits} */ ({});
+  /** @type {string[]} Frames that go before any other, and only on the present connection. */
+  #urgent = [];
+  /** The resume token just used stays good, to a thief too, until we send something. */
+  #isUnconfirmed = false;
+  #isByeSent = false;
+  #hasTurn = false;
+  #timerAt = Infinity;
+  #cancelTimer = ignore;
+  #page;
+
+  /** Asks for a turn. */
+  wake = () => {
+    if (this.#hasTurn) return;
+    this.#hasTurn = true;
+    Promise.resolve().then(this.#turn);
+  };
+
+  /** @param {Error} error Something that no caller is waiting for. */
+  warn = (error) => queueMicrotask(() => this.settings.onError(error));
+
+  /**
+   * @param {readonly (string | URL)[]} urls
+   * @param {Settings} settings
+   */
+  constructor(urls, settings) {
+    this.settings = settings;
+    this.gateways = new Gateways(urls);
+    this.liveness = new Liveness(settings);
+    this.outbox = new Outbox(settings.outbox);
+    this.feeds = new Feeds(this.wake);
+    this.#page = new Page(this);
+    this.stopped.promise.catch(ignore);
+    this.wake();
+  }
+
+  /** Whether every publish, ack and request has its answer. */
+  get #isSettled() {
+    return !this.#isAsking && !this.feeds.oweAcks;
+  }
+
+  get #isAsking() {
+    return this.outbox.count || this.histories.requests.length;
+  }
+
+  get #isDone() {
+    return this.#closeAt < Infinity && this.#isSettled;
+  }
+
+  /** Throws if the client takes no more work, and otherwise asks for a turn in which to do it. */
+  begin() {
+    if (this.#phase === OVER) throw closed(this.cause);
+    if (this.#closeAt < Infinity) throw closed();
+    this.wake();
+  }
+
+  /** @param {import("./body.js").Body} body */
+  signal(body) {
+    if (this.#phase !== WELCOMED || this.#socket?.isFull) return false;
+    this.#urgent.push(toFrame('{"type":"signal"', body, this.#limits));
+    this.liveness.prober.carried(clock());
+    return true;
+  }
+
+  /**
+   * @param {string} channel
+   * @param {HistoryOptions} options
+   */
+  history(channel, options) {
+    this.begin();
+    const { promise, reject } = this.histories.ask(channel, options);
+    onAbort(options.signal, promise, () => reject(aborted(options.signal)));
+    return promise;
+  }
+
+  /**
+   * Fails a publish with `error`, and says so, if it has never been sent.
+   * @param {import("./outbox.js").Entry} entry
+   * @param {MoorlineError} error
+   */
+  withdraw(entry, error) {
+    this.#page.saveAt = 0;
+    this.wake();
+    return this.outbox.withdraw(entry, error);
+  }
+
+  close() {
+    if (this.#phase === OVER || this.#closeAt < Infinity) return;
+    this.#closeAt = clock() + this.settings.closeTimeout;
+    this.feeds.end();
+    if (this.#phase !== WELCOMED && this.#isSettled) this.#stop();
+    this.wake();
+  }
+
+  /** The network may have changed, or the machine slept: finds out now rather than later. */
+  nudge() {
+    if (this.#phase === WELCOMED) this.liveness.prober.expect(clock());
+    if (this.#phase === WAITING && this.#until < Infinity) this.#until = this.#notBefore;
+    this.wake();
+  }
+
+  /** The page is leaving. If it comes back, a new token must show that the user is the same. */
+  suspend() {
+    const now = clock();
+    this.#ticket++;
+    this.credentials.hold(now, "");
+    this.credentials.rightsEnd = 0;
+    this.#hangUp(now, Infinity, new MoorlineError("suspended", "the page was left"));
+  }
+
+  proceed() {
+    this.#until = 0;
+    this.wake();
+  }
+
+  #turn = () => {
+    const now = clock();
+    const { credentials } = this;
+    this.#expire(now);
+    this.#hasTurn = false;
+    if (this.#phase === OVER) return;
+    this.#socket?.drain(() => this.#next(now));
+    this.#page.keep(now);
+    const deadline = min(
+      this.#phase === WELCOMED ? min(this.liveness.wakeAt, credentials.refreshAt) : this.#until,
+      credentials.askedUntil || Infinity,
+      this.#closeAt,
+      this.#page.saveAt,
+    );
+    // A timer that fires early costs one idle turn, which is less than moving it at every frame.
+    if (deadline >= this.#timerAt) return;
+    this.#cancelTimer();
+    this.#timerAt = deadline;
+    this.#cancelTimer = after(deadline - now, () => {
+      this.#timerAt = Infinity;
+      this.wake();
+    });
+  };
+
+  /**
+   * Does what is due.
+   * @param {number} now
+   */
+  #expire(now) {
+    const { credentials } = this;
+    if (this.#closeAt <= now) this.#stop(timedOut("the last answers"));
+    if (this.#phase === OVER) return;
+    if (credentials.askedUntil && credentials.askedUntil <= now) {
+      this.#tokenFailed(new MoorlineError("token", "getToken did not answer in time"));
+    }
+    if (this.#phase === WELCOMED) {
+      const verdict = this.liveness.judge(now);
+      if (verdict === DEAD) return this.#disconnect(timedOut("a sign of life"));
+      // Its ack tells the round trip, with nothing remembered.
+      if (verdict === PROBE) this.#urgent.push(`{"type":"heartbeat","seq":${now - this.#since + 1}}`);
+      if (credentials.refreshAt <= now) this.#fetchToken(now);
+    } else if (this.#until <= now) {
+      if (this.#phase === WAITING) this.#connect(now);
+      else this.#disconnect(timedOut(this.#phase === DIALING ? "a connection" : "the welcome"));
+    }
+  }
+
+  /**
+   * The next frame to send, if there is one. From then on it counts as possibly sent.
+   * @param {number} now
+   */
+  #next(now) {
+    let text = this.#urgent.shift();
+    if (!text && this.#phase === WELCOMED && !this.#isByeSent) {
+      text = this.#request(now);
+      if (text) {
+        this.liveness.prober.expect(now);
+        this.liveness.prober.carried(now);
+      } else if (this.#isUnconfirmed) {
+        // The one frame that draws no answer, so that a crowd's resuming sets off no heartbeats.
+        text = '{"type":"heartbeat_ack","seq":0}';
+      }
+    }
+    this.#isUnconfirmed = false;
+    if (text) this.liveness.sentAt = now;
+    return text;
+  }
+
+  /** @param {number} now */
+  #request(now) {
+    const { outbox } = this;
+    const token = this.credentials.spend();
+    if (token) return stringify({ type: "refresh", token });
+    // A socket does not say when it has room again, but an answer brings a turn.
+    const isHeldUp = outbox.written && this.#socket?.isFull;
+    const text = this.feeds.poll() ?? this.histories.poll() ?? (isHeldUp ? undefined : outbox.poll(now, this.#limits));
+    if (text) return text;
+    if ((this.#isByeSent = this.#isDone)) return '{"type":"bye"}';
+  }
+
+  /**
+   * @param {number} phase
+   * @param {number} now
+   * @param {number} until
+   */
+  #enter(phase, now, until) {
+    this.#phase = phase;
+    this.#since = now;
+    this.#until = until;
+    this.wake();
+  }
+
+  /**
+   * @param {State} state
+   * @param {MoorlineError} [cause]
+   */
+  #announce(state, cause) {
+    this.state = state;
+    if (state !== "connecting") this.cause = cause;
+    for (const watcher of this.watchers) {
+      queueMicrotask(() => this.watchers.has(watcher) && watcher(state, cause));
+    }
+  }
+
+  /** @param {number} now */
+  #connect(now) {
+    this.#announce("connecting");
+    if (this.credentials.canGreet(now)) return this.#dial(now);
+    this.#enter(NEEDS_TOKEN, now, Infinity);
+    if (!this.credentials.askedUntil) this.#fetchToken(now);
+  }
+
+  /** @param {number} now */
+  async #fetchToken(now) {
+    const ticket = ++this.#ticket;
+    this.credentials.askedUntil = now + this.settings.tokenTimeout;
+    try {
+      await undefined;
+      const given = await this.settings.getToken();
+      if (given === null) throw new MoorlineError("signed-out", "getToken gave null");
+      const token = typeof given === "string" && given.trim();
+      if (!token) throw new MoorlineError("token", "getToken must give a string");
+      const takeOver = await this.#page.prepare(token);
+      if (ticket !== this.#ticket) return;
+      // What one user published must never leave under the name of the next.
+      const subject = claim(token, "sub");
+      if (subject && subject !== (this.#subject ??= subject)) return this.#stop(otherUser());
+      takeOver();
+      this.credentials.hold(clock(), token);
+      if (this.#phase === NEEDS_TOKEN) this.#dial(clock());
+      this.wake();
+    } catch (cause) {
+      if (ticket === this.#ticket) this.#tokenFailed(wrap("token", cause));
+    }
+  }
+
+  /** @param {MoorlineError} error */
+  #tokenFailed(error) {
+    this.#ticket++;
+    this.credentials.tokenFailed(clock());
+    if (this.#phase === NEEDS_TOKEN) this.#disconnect(error);
+    else this.warn(error);
+    this.wake();
+  }
+
+  /** @param {number} now */
+  #dial(now) {
+    const { gateways, settings } = this;
+    this.#enter(DIALING, now, now + gateways.patience(settings.connectTimeout));
+    try {
+      this.#socket = new Socket(settings.WebSocket, gateways.url, this.#greet, this.#receive, this.#disconnect);
+    } catch (cause) {
+      this.#disconnect(wrap("transport", cause));
+    }
+  }
+
+  #greet = () => {
+    const now = clock();
+    const { settings } = this;
+    this.#dialedIn = now - this.#since;
+    this.#enter(GREETING, now, now + this.gateways.patience(settings.helloTimeout));
+    const prompt = this.liveness.isPrompt || undefined;
+    const probes = settings.probing || undefined;
+    this.#urgent.push(stringify({ type: "hello", ...this.credentials.greeting(now), prompt, probes }));
+  };
+
+  /** @param {string} text */
+  #receive = (text) => {
+    const now = clock();
+    const took = this.liveness.heard(now);
+    this.wake();
+    try {
+      /** @type {Frame} */
+      const frame = parse(text);
+      // It says why the connection is about to close, and the close itself may be lost.
+      if (frame.type === "error" && frame.code >= 1000) {
+        return this.#disconnect(new MoorlineError("gateway", frame.msg, frame.code), frame.retry_after_ms);
+      }
+      if (this.#phase === WELCOMED) this.#route(now, frame, text);
+      else if (frame.type === "welcome") this.#welcomed(now, frame);
+    } catch (cause) {
+      return this.#disconnect(wrap("protocol", cause));
+    }
+    if (this.#isAsking) this.liveness.prober.expect(now);
+    if (took < 0) return;
+    this.gateways.answered(took);
+    if (this.gateways.isWorthLeaving) this.#disconnect(timedOut("a gateway that is always late"));
+  };
+
+  /**
+   * @param {number} now
+   * @param {Frame} frame
+   */
+  #welcomed(now, frame) {
+    const { credentials, liveness, outbox } = this;
+    const greetedIn = now - this.#since;
+    this.gateways.answered(max(greetedIn, this.#dialedIn));
+    liveness.welcomed(now, min(greetedIn, this.#dialedIn));
+    demand(frame.session && frame.resume && frame.limits && frame.expires_in_ms >= 0);
+    if (frame.user !== (this.user ??= frame.user)) throw otherUser();
+    const resumed = credentials.session;
+    if (resumed && resumed.id !== frame.session) throw sessionShared();
+    outbox.welcomed(frame.last_seq);
+    credentials.welcomed(now, frame);
+    if (!outbox.count) liveness.setbacks = 0;
+    this.#limits = frame.limits;
+    this.#isUnconfirmed = !!resumed;
+    this.#isByeSent = false;
+    this.#page.saveAt = 0;
+    this.#enter(WELCOMED, now, Infinity);
+    this.feeds.welcomed(frame.user);
+    this.#announce("connected");
+  }
+
+  /**
+   * Hands a frame to the part of the client that it concerns.
+   * @param {number} now
+   * @param {Frame} frame
+   * @param {string} text
+   */
+  #route(now, frame, text) {
+    const { liveness } = this;
+    const { type, seq } = frame;
+    const topic = type === "error" ? frame.op : type;
+    if (type === "heartbeat") {
+      if (!this.#isByeSent) this.#urgent.push(stringify({ type: "heartbeat_ack", seq }));
+    } else if (type === "heartbeat_ack") {
+      liveness.stalls = 0;
+      if (seq) liveness.prober.measured(now - this.#since + 1 - seq);
+    } else {
+      liveness.prober.carried(now);
+      if (topic === "published" || topic === "publish") {
+        liveness.setbacks = 0;
+        this.outbox.receive(frame);
+      } else if (topic === "history") {
+        this.histories.receive(frame, text);
+      } else if (topic === "refreshed") {
+        demand(frame.expires_in_ms >= 0);
+        this.credentials.granted(now, frame.expires_in_ms);
+      } else if (type !== "error" || /^((un)?subscribe|ack)$/.test(topic)) {
+        this.feeds.byName.get(frame.channel)?.receive(frame, text, this.warn);
+      } else {
+        if (topic === "refresh") this.credentials.tokenFailed(now);
+        this.warn(refusal(frame));
+      }
+    }
+  }
+
+  /**
+   * Ends the connection or the attempt. The next one waits at least `retryAfter`.
+   * @param {MoorlineError} cause
+   * @param {number} [retryAfter]
+   */
+  #disconnect = (cause, retryAfter = 0) => {
+    const now = clock();
+    const { credentials, settings } = this;
+    if (cause.code === 4401) credentials.rightsEnd = 0;
+    if (endsSession(cause) && credentials.session) {
+      credentials.session = undefined;
+      credentials.rightsEnd = this.#page.saveAt = 0;
+      this.outbox.loseSession(now, cause);
+      this.warn(cause);
+    }
+    const wasStable = this.#phase === WELCOMED && now - this.#since >= settings.stableAfter;
+    if (wasStable) this.#retries = 0;
+    if (isFinal(cause) || this.#retries >= settings.maxRetries || this.#isDone) return this.#stop(cause);
+    this.gateways.ended(wasStable, blamesGateway(cause));
+    this.#notBefore = now + retryAfter;
+    const { first, cap } = settings.backoff;
+    this.#hangUp(now, this.#notBefore + backoff(first, cap, this.#retries++), cause);
+  };
+
+  /**
+   * @param {number} now
+   * @param {number} until
+   * @param {MoorlineError} cause
+   */
+  #hangUp(now, until, cause) {
+    this.#socket?.close();
+    this.#socket = undefined;
+    this.#urgent = [];
+    this.histories.written = 0;
+    this.liveness.disconnected();
+    this.credentials.disconnected();
+    this.feeds.disconnected();
+    this.#enter(WAITING, now, until);
+    this.#announce("disconnected", cause);
+  }
+
+  /**
+   * Stops for good. Whatever has no answer fails.
+   * @param {MoorlineError} [cause]
+   */
+  #stop(cause) {
+    if (this.#phase === OVER) return;
+    if (this.#isDone) cause = undefined;
+    const error = closed(cause);
+    this.#phase = OVER;
+    this.#ticket++;
+    this.#cancelTimer();
+    this.#socket?.close();
+    this.#page.close();
+    this.credentials = new Credentials();
+    this.outbox.fail(error);
+    this.histories.fail(error);
+    this.feeds.end(error);
+    this.#announce(cause ? "failed" : "closed", cause);
+    if (cause) this.stopped.reject(error);
+    else this.stopped.resolve();
+    if (cause && this.#closeAt === Infinity) this.warn(cause);
+  }
+}
