@@ -10,6 +10,9 @@ pub type Name = Arc<str>;
 /// The longest name of a channel or a cursor, in bytes.
 pub const MAX_BYTES: usize = 255;
 
+/// What a pattern's prefix may end in.
+pub(crate) const SEPARATORS: [char; 4] = [':', '.', '/', '$'];
+
 const INBOX_PREFIX: &str = "user:";
 
 /// Why text is not a name or a pattern. Reads as the end of a sentence about the name.
@@ -123,7 +126,7 @@ impl TryFrom<String> for Pattern {
     fn try_from(text: String) -> Result<Self, PatternError> {
         let checked = match text.strip_suffix('*') {
             Some("") => Ok(()),
-            Some(prefix) if prefix.ends_with([':', '.', '/', '$']) => check(prefix),
+            Some(prefix) if prefix.ends_with(SEPARATORS) => check(prefix),
             _ => check(&text),
         };
         match checked {

@@ -11,7 +11,7 @@ use crate::wire::json;
 #[serde(expecting = r#"a position such as {"offset":41,"id":"…"}"#)]
 pub struct Position {
     /// The message's offset; 0 is before the first message.
-    #[serde(deserialize_with = "offset")]
+    #[serde(deserialize_with = "whole")]
     #[schema(value_type = crate::api::schema::Offset)]
     pub offset: u64,
     /// The message's id, which tells this log from one that was wiped or rolled back.
@@ -48,10 +48,11 @@ impl Position {
     }
 }
 
-fn offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+/// An offset, however JSON writes it.
+pub(crate) fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let number = serde_json::Number::deserialize(deserializer)?;
     let whole = number.as_u64().or_else(|| json::whole(number.as_f64()?));
-    whole.ok_or_else(|| de::Error::custom("`offset` must be a whole number, not below 0"))
+    whole.ok_or_else(|| de::Error::custom("an `offset` must be a whole number, not below 0"))
 }
 
 /// Tells a reader that it cannot have what follows its position, and where delivery goes on.
@@ -67,7 +68,8 @@ pub struct Gap {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GapReason {
-    /// Retention removed messages that the reader had not seen.
+    /// Messages that the reader had not seen have expired, were erased, or are from before its
+    /// membership.
     Expired,
     /// The reader's position is not in this log: the store was wiped or rolled back.
     Reset,

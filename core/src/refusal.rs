@@ -37,7 +37,7 @@ refusals! {
     BadHeaders = 5, 400, "`headers` must be an object whose values are strings";
     BadKey = 6, 400, "the idempotency key is empty, or is given twice with different values";
     RepeatedField = 7, 400, "a field is given twice";
-    Forbidden = 8, 403, "the token does not allow publishing to this channel";
+    Forbidden = 8, 403, "neither the token nor a membership allows publishing to this channel";
     DataTooLarge = 9, 413, "`data` is larger than this channel allows";
     HeadersTooLarge = 10, 413, "`headers` is larger than the limit";
     KeyReused = 11, 422, "this idempotency key was already used with other `data`";

@@ -1,10 +1,16 @@
 //! What a session may do.
 
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use crate::call;
 use crate::name::{self, Pattern};
 
-/// Something that a token can allow on a channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Something that a token or a membership can allow on a channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Right {
     /// Follow the channel and read what it retains.
     Subscribe,
@@ -14,7 +20,31 @@ pub enum Right {
     Signal,
 }
 
+/// What a session's token says about something that it wants to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It may.
+    Granted,
+    /// It may if its user's [membership](crate::store::members) allows it, which the store knows.
+    IfMember,
+    /// No client may.
+    Denied,
+}
+
 impl Right {
+    /// All of them.
+    pub const ALL: [Self; 3] = [Self::Subscribe, Self::Publish, Self::Signal];
+
+    /// What a client that lacks it is told.
+    pub(crate) fn denial(self) -> String {
+        let what = match self {
+            Self::Subscribe => "reading",
+            Self::Publish => "publishing to",
+            Self::Signal => "signals on",
+        };
+        format!("neither the token nor a membership allows {what} this channel")
+    }
+
     fn letter(self) -> char {
         match self {
             Self::Subscribe => 'r',
@@ -24,21 +54,23 @@ impl Right {
     }
 }
 
-/// A session's grants in one allocation: a line each, a right's letter and then a pattern. Stores
-/// keep this text, so its form is part of their format.
+/// Grants up to this many bytes are quicker to read through than to search.
+const SHORT: usize = 256;
+
+/// A session's grants in one allocation: a line each, a right's letter and then a pattern, sorted.
+/// Stores keep this text, so its form is part of their format.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rights(Box<str>);
 
 impl Rights {
     /// The rights that `grants` give.
     pub fn new<'a>(grants: impl IntoIterator<Item = (Right, &'a Pattern)>) -> Self {
-        let mut text = String::new();
-        for (right, pattern) in grants {
-            text.push(right.letter());
-            text.push_str(pattern.as_str());
-            text.push('\n');
-        }
-        Self(text.into())
+        let line = |(right, pattern): (Right, &Pattern)| {
+            format!("{}{}\n", right.letter(), pattern.as_str())
+        };
+        let mut lines: Vec<_> = grants.into_iter().map(line).collect();
+        lines.sort_unstable();
+        Self(lines.concat().into())
     }
 
     /// The text for a store to keep.
@@ -51,7 +83,17 @@ impl Rights {
         Self(text.into())
     }
 
-    /// Whether `user`, holding these rights, may do `right` on `channel`.
+    /// Whether `user` may do `right` on `channel`. A membership adds to these rights, and never
+    /// takes from them.
+    pub fn access(&self, user: &str, right: Right, channel: &str) -> Access {
+        match self.allows(user, right, channel) {
+            true => Access::Granted,
+            false if right != Right::Subscribe && name::is_system(channel) => Access::Denied,
+            false => Access::IfMember,
+        }
+    }
+
+    /// Whether these rights alone let `user` do `right` on `channel`.
     pub fn allows(&self, user: &str, right: Right, channel: &str) -> bool {
         match right {
             Right::Subscribe => {
@@ -65,8 +107,30 @@ impl Rights {
     }
 
     fn grants(&self, right: Right, channel: &str) -> bool {
-        let mut patterns = self.0.lines().filter_map(|line| line.strip_prefix(right.letter()));
-        patterns.any(|pattern| name::matches(pattern, channel))
+        if self.0.len() <= SHORT {
+            let mut patterns = self.0.lines().filter_map(|line| line.strip_prefix(right.letter()));
+            return patterns.any(|pattern| name::matches(pattern, channel));
+        }
+        let prefixes = channel.match_indices(name::SEPARATORS).map(|(at, _)| &channel[..=at]);
+        let mut patterns =
+            prefixes.chain([""]).map(|prefix| format!("{prefix}*")).chain([channel.into()]);
+        patterns.any(|pattern| name::matches(&pattern, channel) && self.has(right, &pattern))
+    }
+
+    /// A binary search among the lines.
+    fn has(&self, right: Right, pattern: &str) -> bool {
+        let (mut rest, wanted) = (self.0.as_bytes(), (right.letter() as u8, pattern.as_bytes()));
+        while !rest.is_empty() {
+            let start = memchr::memrchr(b'\n', &rest[..rest.len() / 2]).map_or(0, |end| end + 1);
+            let Some(length) = memchr::memchr(b'\n', &rest[start..]) else { break };
+            let line = rest[start..start + length].split_first().map(|(&letter, it)| (letter, it));
+            rest = match line.cmp(&Some(wanted)) {
+                Ordering::Less => &rest[start + length + 1..],
+                Ordering::Equal => return true,
+                Ordering::Greater => &rest[..start],
+            };
+        }
+        false
     }
 }
 
@@ -97,6 +161,21 @@ mod tests {
         assert_eq!(allowed("r"), [true, false, false]);
         assert_eq!(allowed("w"), [false, true, true]);
         assert_eq!(allowed("s"), [false, false, true]);
+    }
+
+    #[test]
+    fn many_grants_allow_what_any_one_of_them_does() {
+        let patterns = ["*", "a", "a b", "a:*", "a:b", "a:b.*", "é/*", "$*", "user:*", "user:bob"];
+        let channels = ["a", "a b", "a:", "a:b", "a:b.c", "ab", "é/x", "$e", "user:bob", "user:c"];
+        let others: Vec<_> = (0..99).map(|n| format!("{}{n}", ["0", "a:b-", "z"][n % 3])).collect();
+        for (pattern, channel) in patterns.iter().flat_map(|p| channels.map(|c| (*p, c))) {
+            let mut grants = vec![(Subscribe, pattern), (Publish, "*")];
+            let alone = rights(&grants).allows("ann", Subscribe, channel);
+            grants.extend(others.iter().map(|other| (Subscribe, &**other)));
+            let all = rights(&grants);
+            assert_eq!(all.allows("ann", Subscribe, channel), alone, "{pattern} on {channel}");
+            assert!(others.iter().all(|other| all.allows("ann", Subscribe, other)));
+        }
     }
 
     #[test]

@@ -113,7 +113,8 @@ impl Shard {
     /// Panics if anything is held but the cache, whose entries go by age.
     pub(crate) fn assert_empty(&self) {
         assert!(self.sockets.iter().all(|socket| socket.stage == Stage::Closed));
-        let held = Inventory { cache_bytes: 0, store: Default::default(), ..self.gateway.inventory() };
+        let held =
+            Inventory { cache_bytes: 0, store: Default::default(), ..self.gateway.inventory() };
         assert_eq!(held, Inventory::default(), "something is left behind");
     }
 }

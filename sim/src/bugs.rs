@@ -259,7 +259,7 @@ fn distort(bug: Bug, event: &mut Event, lie: &mut Option<Reply>) -> bool {
         (Bug::HiddenGap, Event::Reply(Reply::Page(page))) => {
             (page.asked, page.floor) = (page.run.before, Position::START)
         }
-        (Bug::SwappedMessages, Event::Notice(Notice::Appended(_, run))) => swap_first_two(run),
+        (Bug::SwappedMessages, Event::Notice(Notice::Appended(_, run, _))) => swap_first_two(run),
         (Bug::WideRights, Event::Reply(Reply::Claimed(claimed))) => {
             let all = ["*", "user:*"].map(|text| text.parse().expect("these are patterns"));
             claimed.rights =

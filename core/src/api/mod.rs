@@ -5,7 +5,9 @@
 
 pub mod centrifugo;
 mod connections;
+mod erase;
 mod input;
+mod members;
 mod playground;
 mod presence;
 mod publish;
@@ -19,6 +21,8 @@ mod users;
 use std::time::Duration;
 
 pub use connections::{Connection, Connections};
+pub use erase::{EraseQuery, OwnerQuery};
+pub use members::{ChannelMember, Members, MembersQuery, Terms};
 pub use playground::{Player, PlayerQuery, PlayerToken};
 pub use presence::{Presence, PresenceQuery};
 pub(crate) use publish::push_entry;

@@ -56,7 +56,10 @@ impl Call {
         }
         let wait = checked_wait(config, query.wait)?;
         let (channel, bytes) = (checked_channel(channel)?, config.limits.page_size);
-        Ok(Self(Work::Read(Read { channel, start, limit, bytes, watch: !wait.is_zero() }, wait)))
+        Ok(Self(Work::Read(
+            Read { channel, start, member: None, limit, bytes, watch: !wait.is_zero() },
+            wait,
+        )))
     }
 
     /// `GET /v1/channels/{c}`.

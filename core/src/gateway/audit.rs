@@ -87,7 +87,7 @@ impl Gateway {
 
     pub(super) fn on_revocations(&mut self, reply: Reply) {
         self.end_probe(&reply);
-        let Reply::Revocations(revoked) = reply else { return };
+        let Reply::Revocations(revoked, _) = reply else { return };
         let Some(&(newest, _)) = revoked.last() else { return };
         self.audit.revocation = newest;
         // Only the store knows which sessions are older than the revocation.

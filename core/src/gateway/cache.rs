@@ -159,6 +159,20 @@ impl Cache {
         }
     }
 
+    pub(super) fn forget_all(&mut self) {
+        self.index.clear();
+    }
+
+    /// Lets go of the frames of whatever is no longer served, without waiting for their turn.
+    pub(super) fn free_forgotten(&mut self) {
+        for (chunk, number) in self.chunks.iter_mut().zip(self.dropped..) {
+            if self.index.get(&(chunk.channel, chunk.last())) != Some(&number) {
+                let freed = std::mem::take(&mut chunk.frames).len();
+                (self.bytes, self.kept) = (self.bytes - freed, self.kept - freed);
+            }
+        }
+    }
+
     /// Drops what has been here too long, and what was forgotten and is next in turn.
     pub(super) fn expire(&mut self, buffers: &Buffers, now: Instant) {
         self.drop_oldest_while(|cache, oldest| {

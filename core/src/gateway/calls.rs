@@ -62,6 +62,9 @@ impl Gateway {
         since: Instant,
         reply: Reply,
     ) {
+        if let Reply::Unfinished(request) = reply {
+            return self.link.ask(*request, Purpose::Call(id, respond, self.now.mono));
+        }
         if let Reply::Appended(_, outcomes) = &reply {
             self.counters.count(outcomes);
             self.commits.latency.record(self.now.mono - since);

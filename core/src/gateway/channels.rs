@@ -99,7 +99,8 @@ impl IndexMut<ChannelKey> for Channels {
 }
 
 impl Gateway {
-    pub(super) fn on_appended(&mut self, name: &str, run: &Run) {
+    /// Messages from an earlier edition may have been erased since, and are not kept.
+    pub(super) fn on_appended(&mut self, name: &str, run: &Run, is_current: bool) {
         let Some(channel) = self.channels.find(name) else { return };
         let head = self.channels[channel].head.unwrap_or(Position::START);
         if !run.last.is_after(head) {
@@ -108,7 +109,7 @@ impl Gateway {
         if run.before.offset <= head.offset && run.before != head {
             self.cache.forget(channel);
         }
-        if !self.channels[channel].readers.is_empty() {
+        if is_current && !self.channels[channel].readers.is_empty() {
             self.cache.insert(channel, name, run, &self.config.buffers, self.now.mono);
         }
         self.move_head(channel, run.last);

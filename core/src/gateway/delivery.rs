@@ -1,6 +1,7 @@
 //! Moves subscriptions forward, when their connection is about to write.
 
 use super::Gateway;
+use super::access::Pass;
 use super::backlog::Waiter;
 use super::conn::ConnId;
 use super::subscribe::{Progress, SubKey};
@@ -29,7 +30,10 @@ impl Gateway {
                 return;
             }
             let key = output.ready.remove(0);
-            let progress = self.redeliver(key).unwrap_or_else(|| self.advance(key, room));
+            let progress = match self.subs[key as usize].pass.is_in_doubt() {
+                true => Progress::Resting,
+                false => self.redeliver(key).unwrap_or_else(|| self.advance(key, room)),
+            };
             self.subs[key as usize].progress = progress;
             if progress == Progress::Ready {
                 self.conns[id].output.ready.push(key);
@@ -57,6 +61,10 @@ impl Gateway {
         let most = self.config.limits.unacknowledged;
         let allowed = sub.window.as_ref().map_or(usize::MAX, |window| most - window.len());
         if allowed == 0 || sub.is_paused || Some(sub.position) == head {
+            return Progress::Resting;
+        }
+        if sub.pass == Pass::Early {
+            self.doubt_pass(key);
             return Progress::Resting;
         }
         let Some(span) = self.cache.after(sub.channel, sub.position, allowed, room) else {
@@ -93,6 +101,8 @@ impl Gateway {
             // What is cached or unacknowledged may belong to the log that was lost.
             self.cache.forget(channel);
             self.reset_window(key);
+            // It may have gone back to before its membership.
+            self.doubt_pass(key);
         }
         self.counters.gaps += 1;
         let channel = &self.channels[channel].name.clone();

@@ -73,6 +73,7 @@ impl Gateway {
             let read = Read {
                 channel: self.channels[channel].name.clone(),
                 start: Start::After(position),
+                member: None,
                 limit: usize::MAX,
                 bytes: self.portion(),
                 watch: false,

@@ -229,9 +229,7 @@ impl Gateway {
                 Command::Signal(draft) => self.on_signal(id, draft)?,
                 Command::Subscribe(subscribe) => self.on_subscribe(id, channel, subscribe)?,
                 Command::Unsubscribe => self.on_unsubscribe(id, channel),
-                Command::History { before, limit } => {
-                    self.on_history(id, channel, before, limit)?
-                }
+                Command::History { before, limit } => self.on_history(id, channel, before, limit),
                 Command::Heartbeat(seq) => {
                     self.send_text(id, |out| outbound::heartbeat_ack(out, seq))
                 }

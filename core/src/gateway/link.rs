@@ -14,7 +14,7 @@ use super::{Cause, Gateway};
 use crate::api::Respond;
 use crate::code;
 use crate::name::Name;
-use crate::store::{Event, Notice, Reply, Request};
+use crate::store::{Event, Notice, Page, Reply, Request};
 use crate::time::{Instant, Now};
 
 /// Why a request was made. Replies come in order, so a queue of these needs no ids.
@@ -29,6 +29,7 @@ pub(super) enum Purpose {
     /// With the time at which it was made.
     Call(CallId, Respond, Instant),
     Page(Box<Paging>),
+    Pass(SubKey, Sighting),
     Probe,
     Revocations,
     Attend,
@@ -103,6 +104,7 @@ impl Gateway {
         if self.link.unsent.is_empty() {
             self.send_pages();
             self.send_attendance();
+            self.send_pass_checks();
         }
         if self.link.unsent.is_empty() {
             self.begin_commit();
@@ -115,8 +117,16 @@ impl Gateway {
         self.now = now;
         match event {
             Event::Reply(reply) => self.on_reply(reply),
-            Event::Notice(Notice::Appended(channel, run)) => self.on_appended(&channel, &run),
-            Event::Notice(Notice::Signal(channel, body)) => self.deliver_signal(&channel, &body),
+            Event::Notice(Notice::Appended(channel, run, edition)) => {
+                let is_current = self.see_hinted_edition(edition);
+                self.on_appended(&channel, &run, is_current);
+            }
+            Event::Notice(Notice::Signal(channel, body, edition)) => {
+                if self.see_hinted_edition(edition) {
+                    self.deliver_signal(&channel, &body);
+                }
+            }
+            Event::Notice(Notice::Amended(amendment)) => self.on_amended(&amendment),
             Event::Notice(Notice::Ousted(user, generation, why)) => {
                 self.on_ousted(&user, generation, why)
             }
@@ -136,6 +146,9 @@ impl Gateway {
             self.audit.doubt();
             self.health.note_failure();
         }
+        if let Reply::Page(Page { edition, .. }) | Reply::Revocations(_, edition) = reply {
+            self.see_edition(edition);
+        }
         let purpose = self.link.awaited.pop_front().expect("a store answers each request once");
         self.link.claims -= usize::from(purpose.is_for_hello());
         match purpose {
@@ -147,6 +160,7 @@ impl Gateway {
             Purpose::Fetch(range, sighting) => self.on_fetched(range, sighting, reply),
             Purpose::Call(call, respond, since) => self.on_call_reply(call, respond, since, reply),
             Purpose::Page(paging) => self.on_page(*paging, reply),
+            Purpose::Pass(sub, sighting) => self.on_pass_checked(sub, sighting, reply),
             Purpose::Probe => self.health.note_write(&reply),
             Purpose::Revocations => self.on_revocations(reply),
             Purpose::Attend => self.on_attended(&reply),
@@ -174,15 +188,16 @@ impl Gateway {
         match (step, reply) {
             (SessionStep::Plain, Reply::Done) => {}
             (SessionStep::Signal(weight, _), Reply::Done) => session.unanswered -= weight,
-            (SessionStep::Signal(weight, channel), Reply::TooOften) => {
+            (SessionStep::Signal(weight, channel), why @ (Reply::TooOften | Reply::NotMember)) => {
                 session.unanswered -= weight;
-                self.refuse_signal(id, &channel);
+                self.refuse_signal(id, &channel, &why);
             }
             (SessionStep::Bye, Reply::Done) => self.close(id, Cause::Bye, code::NORMAL, "bye"),
             (SessionStep::Refresh, Reply::Claimed(claimed)) => self.on_refreshed(id, Ok(claimed)),
             (SessionStep::Refresh, Reply::TokenRefused(error)) => self.on_refreshed(id, Err(error)),
             (SessionStep::Locate(sub, _), Reply::Page(page)) => self.on_located(sub, &page),
             (SessionStep::Locate(sub, _), Reply::TooManyCursors) => self.on_too_many_cursors(sub),
+            (SessionStep::Locate(sub, _), Reply::NotMember) => self.forbid(sub),
             (SessionStep::Ack(acking), Reply::Cursor(at)) => self.on_acked(id, &acking, at),
             (_, Reply::Ousted(why)) => self.oust(id, why),
             _ => self.store_away(id, None),

@@ -3,6 +3,7 @@
 //! [`Gateway`] is one type whose behaviour is spread over this module's files by subject. It holds
 //! nothing that must survive it; all of that is in the [store](crate::store).
 
+mod access;
 mod admission;
 mod attendance;
 mod audit;
@@ -148,6 +149,7 @@ pub struct Gateway {
     health: health::StoreHealth,
     users: session::Users,
     subs: Slab<subscribe::Sub>,
+    passes: access::Passes,
     channels: channels::Channels,
     cache: cache::Cache,
     fetches: fetch::Fetches,
@@ -183,6 +185,7 @@ impl Gateway {
             health: health::StoreHealth::default(),
             users: crate::hash::map(rng.next_u64()),
             subs: Slab::new(),
+            passes: access::Passes::default(),
             channels: channels::Channels::new(rng.next_u64()),
             cache: cache::Cache::default(),
             fetches: fetch::Fetches::new(rng.next_u64()),
@@ -234,8 +237,10 @@ impl Gateway {
     /// When to call [`handle_timeout`](Self::handle_timeout). It is the present while anything
     /// is left to poll, or work that was put off for fairness remains.
     pub fn next_deadline(&self) -> Instant {
-        let queued =
-            !self.runnable.is_empty() || !self.actions.is_empty() || self.attendance.can_send();
+        let queued = !self.runnable.is_empty()
+            || !self.actions.is_empty()
+            || self.attendance.can_send()
+            || self.passes.can_send();
         let put_off = self.turns.is_anyone_waiting() || self.can_move_backlog();
         let unsent = self.writer.has_work() || self.link.has_unsent() || self.pages.can_send();
         if queued || put_off || unsent {

@@ -117,7 +117,7 @@ impl Gateway {
                 Asker::History(id) if is_deferred => {
                     self.wait_for_room(Waiter::History(id, Box::new(read.clone())));
                 }
-                Asker::History(id) => self.on_history_page(id, frame.clone()),
+                Asker::History(id) => self.on_history_page(id, channel, &reply, frame.clone()),
                 Asker::Call(call) => self.actions.push_back(Action::Answer(call, response())),
                 Asker::LongPoll(key) => self.on_poll_page(key, page, response),
             }

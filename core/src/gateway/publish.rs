@@ -18,7 +18,7 @@ use crate::dedup::{Author, Outcome};
 use crate::latency::Histogram;
 use crate::name::Name;
 use crate::refusal::Refusal;
-use crate::rights::Right;
+use crate::rights::{Access, Right};
 use crate::store::{Append, Ousted, Reply, Request};
 use crate::time::Instant;
 use crate::wire::{Draft, outbound};
@@ -128,10 +128,15 @@ impl Gateway {
         }
         let before = gathering.weight();
         let pushed = draft.and_then(|draft| {
-            if !session.rights.allows(&session.user, Right::Publish, &draft.channel) {
+            let access = session.rights.access(&session.user, Right::Publish, &draft.channel);
+            if access == Access::Denied {
                 return Err(Refusal::Forbidden);
             }
-            gathering.push(&self.config, Author::User(&session.user), seq, &draft)
+            gathering.push(&self.config, Author::User(&session.user), seq, &draft)?;
+            if access == Access::IfMember {
+                gathering.require_membership();
+            }
+            Ok(())
         });
         if let Err(refusal) = pushed {
             gathering.push_refusal(seq, refusal);

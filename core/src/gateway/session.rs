@@ -184,7 +184,7 @@ impl Gateway {
         session.rights = claimed.rights;
         session.rights_end = self.now.mono + claimed.rights_for;
         self.send(id, &Outbound::Refreshed { expires_in_ms: millis(claimed.rights_for) });
-        self.end_forbidden_subs(id);
+        self.review_subs(id);
         self.arm(id);
     }
 

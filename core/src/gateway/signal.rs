@@ -7,8 +7,8 @@ use super::link::SessionStep;
 use super::subscribe::Progress;
 use crate::name::Name;
 use crate::refusal::Refusal;
-use crate::rights::Right;
-use crate::store::Request;
+use crate::rights::{Access, Right};
+use crate::store::{Reply, Request, Signaller};
 use crate::wire::{Draft, outbound};
 use crate::ws;
 
@@ -17,23 +17,27 @@ impl Gateway {
         let refused = |refusal: Refusal| (refusal.code(), refusal.to_string());
         let draft = draft.map_err(refused)?;
         let session = self.conns.open(id);
-        if !session.rights.allows(&session.user, Right::Signal, &draft.channel) {
-            return Err((403, "the token does not allow signals on this channel".into()));
+        let access = session.rights.access(&session.user, Right::Signal, &draft.channel);
+        if access == Access::Denied {
+            return Err((403, Right::Signal.denial()));
         }
         let body = draft.signal_body(&self.config, Some(&session.user)).map_err(refused)?;
         let weight = body.len() as u32;
         session.unanswered += weight;
         // The hold goes along, so that a fenced connection's signal has no effect.
-        let (from, channel) =
-            (Some((session.hold, session.user.clone())), Name::from(draft.channel));
-        let request = Request::Signal(from, channel.clone(), body);
+        let (hold, user, channel) = (session.hold, session.user.clone(), Name::from(draft.channel));
+        let from = Signaller { hold, user, needs_membership: access == Access::IfMember };
+        let request = Request::Signal(Some(from), channel.clone(), body);
         self.ask_for(id, request, SessionStep::Signal(weight, channel));
         Ok(())
     }
 
-    pub(super) fn refuse_signal(&mut self, id: ConnId, channel: &str) {
-        let msg = format!("a user may send {} signals a second", self.config.quotas.signals);
-        self.send_error(id, Some("signal"), Some(channel), 429, &msg);
+    pub(super) fn refuse_signal(&mut self, id: ConnId, channel: &str, why: &Reply) {
+        let (code, msg) = match why {
+            Reply::NotMember => (403, Right::Signal.denial()),
+            _ => (429, format!("a user may send {} signals a second", self.config.quotas.signals)),
+        };
+        self.send_error(id, Some("signal"), Some(channel), code, &msg);
     }
 
     pub(super) fn deliver_signal(&mut self, name: &str, body: &[u8]) {
@@ -52,6 +56,7 @@ impl Gateway {
             self.deliver(id);
             let sub = &self.subs[key as usize];
             let at_head = sub.progress != Progress::Locating
+                && !sub.pass.is_in_doubt()
                 && Some(sub.position) == self.channels[channel].head;
             if at_head && self.conns[id].output.is_keeping_up(self.portion()) {
                 self.write_shared(id, frame.clone());

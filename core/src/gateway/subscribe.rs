@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::access::Pass;
 use super::channels::ChannelKey;
 use super::conn::{Busy, ConnId};
 use super::cursor::Window;
@@ -12,7 +13,7 @@ use super::{Gateway, sorted};
 use crate::api::DEFAULT_LIMIT;
 use crate::position::Position;
 use crate::rights::Right;
-use crate::store::{Cursor, Page, Read, Request, Start};
+use crate::store::{Cursor, Page, Read, Reply, Request, Start};
 use crate::wire::inbound::Subscribe;
 use crate::wire::outbound::Outbound;
 
@@ -28,6 +29,7 @@ pub(super) struct Sub {
     /// The last message sent.
     pub position: Position,
     pub progress: Progress,
+    pub pass: Pass,
     /// It keeps its seat and is told of its room, but is sent no message.
     pub is_paused: bool,
     pub window: Option<Box<Window>>,
@@ -49,7 +51,7 @@ pub(super) enum Progress {
 
 impl Gateway {
     pub(super) fn on_subscribe(&mut self, id: ConnId, name: &str, asked: Subscribe<'_>) -> Served {
-        self.check_right_to_read(id, name)?;
+        let member = self.reads_as(id, name);
         let replaced = self.sub_of(id, name);
         let (session, most) = (self.conns.open(id), self.config.limits.subscriptions);
         if replaced.is_none() && session.subs.len() >= most {
@@ -65,6 +67,7 @@ impl Gateway {
         let window = cursor.clone().map(|cursor| Box::new(Window::new(cursor, asked.redeliver)));
         let (channel, sub) = self.add_sub(id, name, window);
         self.subs[sub as usize].is_paused = asked.paused;
+        self.subs[sub as usize].pass = if member.is_some() { Pass::Member } else { Pass::Token };
         self.add_view(sub, asked.presence);
         if let Some(old) = replaced {
             self.remove_sub(old);
@@ -72,12 +75,14 @@ impl Gateway {
 
         // Our head may be stale, so it can confirm a position but neither refute nor supply one.
         match (self.channels[channel].head, start) {
-            (Some(head), Start::After(at)) if at == head && cursor.is_none() => {
+            (Some(head), Start::After(at))
+                if at == head && cursor.is_none() && member.is_none() =>
+            {
                 self.start_sub(sub, head, head.offset)
             }
             (_, start) => {
                 let name = self.channels[channel].name.clone();
-                let read = Read { channel: name, start, limit: 0, bytes: 0, watch: true };
+                let read = Read { channel: name, start, member, limit: 0, bytes: 0, watch: true };
                 let step = SessionStep::Locate(sub, self.channels.begin_sighting(channel));
                 let request = match cursor {
                     Some(cursor) => Request::Enrol(hold, cursor, read),
@@ -95,6 +100,9 @@ impl Gateway {
         if let Some(gap) = gap {
             self.skip_gap(sub, gap);
         }
+        if self.subs[sub as usize].pass != Pass::Token {
+            self.subs[sub as usize].pass = Pass::shown_by(page);
+        }
         self.wake(sub);
     }
 
@@ -104,7 +112,7 @@ impl Gateway {
     }
 
     /// Ends a subscription with an `error` that says why.
-    fn end_sub(&mut self, sub: SubKey, code: u16, msg: &str) {
+    pub(super) fn end_sub(&mut self, sub: SubKey, code: u16, msg: &str) {
         let Sub { conn, channel, .. } = self.subs[sub as usize];
         let name = self.channels[channel].name.clone();
         self.remove_sub(sub);
@@ -130,28 +138,19 @@ impl Gateway {
         self.send(id, &Outbound::Unsubscribed { channel });
     }
 
-    /// Ends the subscriptions that the session's new rights do not cover.
-    pub(super) fn end_forbidden_subs(&mut self, id: ConnId) {
-        for (channel, sub) in self.conns.open(id).subs.clone() {
-            let name = self.channels[channel].name.clone();
-            if let Err((code, msg)) = self.check_right_to_read(id, &name) {
-                self.end_sub(sub, code, &msg);
-            }
-        }
-    }
-
     pub(super) fn on_history(
         &mut self,
         id: ConnId,
         name: &str,
         before: Option<u64>,
         limit: Option<u64>,
-    ) -> Served {
-        self.check_right_to_read(id, name)?;
+    ) {
+        let member = self.reads_as(id, name);
         let limits = &self.config.limits;
         let read = Read {
             channel: name.into(),
             start: Start::Before(before.unwrap_or(u64::MAX)),
+            member,
             limit: limit.unwrap_or(DEFAULT_LIMIT as u64).min(limits.page_messages as u64) as usize,
             bytes: limits.page_size,
             watch: false,
@@ -160,27 +159,33 @@ impl Gateway {
         session.busy = Busy::Reading;
         session.requests += 1;
         self.pages.ask(read, Asker::History(id));
-        Ok(())
     }
 
-    /// There is no frame if the store failed.
-    pub(super) fn on_history_page(&mut self, id: ConnId, frame: Option<Bytes>) {
+    /// There is no frame if the store gave another `reply` than a page.
+    pub(super) fn on_history_page(
+        &mut self,
+        id: ConnId,
+        channel: &str,
+        reply: &Reply,
+        frame: Option<Bytes>,
+    ) {
         let Some(session) = self.conns.session(id) else { return };
         session.busy = Busy::No;
         session.requests -= 1;
         match frame {
             Some(frame) => self.write_shared(id, frame),
+            None if matches!(reply, Reply::NotMember) => {
+                self.send_error(
+                    id,
+                    Some("history"),
+                    Some(channel),
+                    403,
+                    &Right::Subscribe.denial(),
+                );
+            }
             None => self.store_away(id, None),
         }
         self.unpark(id);
-    }
-
-    fn check_right_to_read(&mut self, id: ConnId, name: &str) -> Served {
-        let session = self.conns.open(id);
-        match session.rights.allows(&session.user, Right::Subscribe, name) {
-            true => Ok(()),
-            false => Err((403, "the token does not allow reading this channel".into())),
-        }
     }
 
     pub(super) fn sub_of(&mut self, id: ConnId, name: &str) -> Option<SubKey> {
@@ -208,6 +213,7 @@ impl Gateway {
             place: readers.len() as u32,
             position: Position::START,
             progress: Progress::Locating,
+            pass: Pass::Token,
             is_paused: false,
             window,
         }) as SubKey;

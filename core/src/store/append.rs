@@ -30,6 +30,7 @@ struct Spans {
     body: Range<usize>,
     marks: Range<usize>,
     charge: usize,
+    needs_membership: bool,
 }
 
 /// Consecutive entries of one session, or of the HTTP API.
@@ -61,6 +62,8 @@ pub struct Message<'a> {
     pub marks: &'a [Mark],
     /// The bytes that it counts for against its user's quota.
     pub charge: usize,
+    /// Whether it is forbidden unless its user's membership allows it.
+    pub needs_membership: bool,
 }
 
 impl Append {
@@ -131,8 +134,16 @@ impl Append {
             body: starts.1..self.bodies.len(),
             marks: starts.2..self.marks.len(),
             charge: (draft.data.len() + draft.headers.map_or(0, str::len)).max(LEAST_CHARGE),
+            needs_membership: false,
         };
         self.add(seq, Ok(spans));
+    }
+
+    /// Says that the token does not allow the message that was added last.
+    pub fn require_membership(&mut self) {
+        if let Some((_, Ok(spans))) = self.entries.last_mut() {
+            spans.needs_membership = true;
+        }
     }
 
     /// Adds a refused publish to the current group.
@@ -175,6 +186,7 @@ impl<'a> Group<'a> {
                 body: &self.append.bodies[spans.body.clone()],
                 marks: &self.append.marks[spans.marks.clone()],
                 charge: spans.charge,
+                needs_membership: spans.needs_membership,
             }),
         })
     }

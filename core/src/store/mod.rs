@@ -12,6 +12,7 @@
 mod append;
 pub mod backlog;
 mod clock;
+pub mod members;
 pub mod presence;
 pub mod profile;
 pub mod receipt;
@@ -28,6 +29,7 @@ pub use append::{Append, Entry, Group, Message};
 pub use clock::{Reading, SteadyClock};
 pub use run::{Record, Run, records};
 
+use self::members::{Amendment, Edition, Membership};
 use crate::api::schema;
 use crate::dedup::Outcome;
 use crate::id::{Generation, MessageId, SessionId};
@@ -116,7 +118,7 @@ pub enum Request {
     Append(Arc<Append>),
     /// Pass a signal's body to the channel's watchers. A session's comes with its user, and is
     /// answered with [`Reply::TooOften`] beyond that user's [`Allowance`](crate::rate::Allowance).
-    Signal(Option<(Hold, Name)>, Name, Bytes),
+    Signal(Option<Signaller>, Name, Bytes),
     /// Read messages. Answered with [`Reply::Page`].
     Read(Read),
     /// Watch these channels, then read their heads. Answered with [`Reply::Heads`].
@@ -132,6 +134,15 @@ pub enum Request {
     /// Put a cursor at a position, unless that is beyond the head. Answered with
     /// [`Reply::Cursor`] or [`Reply::BeyondHead`].
     SetCursor(Name, Cursor, Position),
+    /// Delete a cursor, if it exists.
+    DeleteCursor(Name, Cursor),
+    /// Erase a channel's messages up to this offset, whatever holds them. Answered with
+    /// [`Reply::Erased`], [`Reply::Unfinished`] or [`Reply::BeyondHead`].
+    Erase(Name, u64),
+    /// In a channel, give a user this membership or none.
+    SetMember(Name, Name, Option<Membership>),
+    /// List so many of a channel's members, after this user. Answered with [`Reply::Members`].
+    Members(Name, Option<Name>, usize),
     /// Describe a channel. Answered with [`Reply::Channel`].
     Describe(Name),
     /// Describe a user. Answered with [`Reply::Profile`].
@@ -163,7 +174,7 @@ impl Request {
             | Self::End(hold)
             | Self::Enrol(hold, ..)
             | Self::Ack(hold, ..) => Some(hold),
-            Self::Signal(Some((hold, _)), ..) => Some(hold),
+            Self::Signal(Some(Signaller { hold, .. }), ..) => Some(hold),
             _ => None,
         }
     }
@@ -185,6 +196,17 @@ impl Selection {
     }
 }
 
+/// The session that sends a signal.
+#[derive(Clone, Debug)]
+pub struct Signaller {
+    /// Its claim.
+    pub hold: Hold,
+    /// Its user.
+    pub user: Name,
+    /// Whether the answer is [`Reply::NotMember`] unless that user's membership allows the signal.
+    pub needs_membership: bool,
+}
+
 /// Names a cursor within a channel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, ToSchema)]
 pub struct Cursor {
@@ -203,6 +225,9 @@ pub struct Read {
     pub channel: Name,
     /// Where to read.
     pub start: Start,
+    /// The user whose membership must allow it, or else the answer is [`Reply::NotMember`].
+    /// Messages from before that membership count as removed.
+    pub member: Option<Name>,
     /// At most this many messages. With 0 the read only finds its place.
     pub limit: usize,
     /// No message that would take the page above this many bytes, unless it is the only one.
@@ -236,6 +261,10 @@ pub struct Page {
     pub floor: Position,
     /// The channel's newest message.
     pub head: Position,
+    /// Whether the member may not read the next message either.
+    pub is_early: bool,
+    /// The edition in which it was read.
+    pub edition: Edition,
 }
 
 impl Page {
@@ -264,8 +293,8 @@ pub enum Reply {
     Claimed(Claimed),
     /// A verdict for each hold, in order.
     Checked(Vec<Option<Ousted>>),
-    /// Revoked users, each with its serial number, oldest first.
-    Revocations(Vec<(u64, Name)>),
+    /// Revoked users, each with its serial number, oldest first; and the present edition.
+    Revocations(Vec<(u64, Name)>, Edition),
     /// For each group, why it was left out, if it was; for each entry of the others, its outcome.
     Appended(Vec<Option<Ousted>>, Vec<Outcome>),
     /// The messages read.
@@ -278,6 +307,17 @@ pub enum Reply {
     TooManyCursors,
     /// The position is beyond the head, which is at this offset.
     BeyondHead(u64),
+    /// The user's membership does not allow it, or there is none.
+    NotMember,
+    /// Users with their memberships, in order.
+    Members(Vec<(Name, Membership)>),
+    /// Part of the work is done, since all of it would hold up the rest. This request does more.
+    Unfinished(Box<Request>),
+    /// The messages can no longer be read.
+    Erased {
+        /// Whether their bytes are surely gone too.
+        is_wiped: bool,
+    },
     /// The channel described.
     Channel(ChannelInfo),
     /// The user described.
@@ -357,9 +397,11 @@ pub struct CursorInfo {
 #[derive(Clone, Debug)]
 pub enum Notice {
     /// Messages were appended to a watched channel.
-    Appended(Name, Run),
+    Appended(Name, Run, Edition),
     /// A signal's body, for a watched channel.
-    Signal(Name, Bytes),
+    Signal(Name, Bytes, Edition),
+    /// A membership changed, or messages were erased.
+    Amended(Box<Amendment>),
     /// This user's claim no longer holds.
     Ousted(Name, Generation, Ousted),
     /// The webhook whose backlog the receiver has fetched is behind in one more channel.

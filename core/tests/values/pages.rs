@@ -53,7 +53,14 @@ impl Shard {
 }
 
 fn page(run: Run) -> Reply {
-    Reply::Page(Page { asked: run.before, floor: Position::START, head: run.last, run })
+    Reply::Page(Page {
+        asked: run.before,
+        floor: Position::START,
+        head: run.last,
+        run,
+        is_early: false,
+        edition: Default::default(),
+    })
 }
 
 #[test]
@@ -67,7 +74,10 @@ fn polls_at_one_position_share_a_read_and_a_body() {
     let (id, mut packed) = (MessageId::new(9).unwrap(), Vec::new());
     Record { id, time: shard.now.wall, stamp: 0, body: br#""data":1"# }.write(&mut packed);
     let run = Run { before: Position::START, last: Position::new(1, id), packed: packed.into() };
-    shard.gateway.handle_store(shard.now, Event::Notice(Notice::Appended("c".into(), run.clone())));
+    shard.gateway.handle_store(
+        shard.now,
+        Event::Notice(Notice::Appended("c".into(), run.clone(), Default::default())),
+    );
     assert_eq!(shard.requests().len(), 1);
     shard.reply(page(run));
     let answers = shard.answers();
@@ -106,7 +116,7 @@ fn a_failure_counts_for_five_seconds_although_reads_work() {
     for _ in 0..5 {
         assert!(!shard.gateway.is_ready());
         assert_eq!(shard.tick(), 1);
-        shard.reply(Reply::Revocations(Vec::new()));
+        shard.reply(Reply::Revocations(Vec::new(), Default::default()));
     }
     assert!(shard.gateway.is_ready());
 }
@@ -121,6 +131,6 @@ fn a_silent_store_ends_readiness_and_new_calls_until_it_answers() {
     assert!(!shard.gateway.is_ready());
     shard.read(0, "c", 0.0);
     assert_eq!(shard.answers()[0].status, 503);
-    shard.reply(Reply::Revocations(Vec::new()));
+    shard.reply(Reply::Revocations(Vec::new(), Default::default()));
     assert!(shard.gateway.is_ready());
 }

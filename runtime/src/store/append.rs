@@ -3,6 +3,7 @@
 use moorline_core::dedup::Outcome;
 use moorline_core::quota::Spending;
 use moorline_core::refusal::Refusal;
+use moorline_core::rights::Right;
 use moorline_core::store::{Append, Group, Hold, Message, Record, Reply};
 
 use super::log::LogKey;
@@ -69,7 +70,15 @@ impl Store {
                 batch.outcomes.push(known);
                 continue;
             }
-            let outcome = self.store_message(entry.message, batch)?;
+            let message = match entry.message {
+                Ok(Message { channel, needs_membership: true, .. })
+                    if self.admitted(&user, Right::Publish, channel)?.is_none() =>
+                {
+                    Err(Refusal::Forbidden)
+                }
+                message => message,
+            };
+            let outcome = self.store_message(message, batch)?;
             if let Outcome::Refused(refusal) = outcome {
                 window.refuse(refusal, self.config.limits.refusals);
                 refused = true;
@@ -90,7 +99,7 @@ impl Store {
         message: Result<Message<'a>, Refusal>,
         batch: &mut Batch<'a>,
     ) -> Result<Outcome> {
-        let Message { channel, body, marks, charge } = match message {
+        let Message { channel, body, marks, charge, .. } = match message {
             Ok(message) => message,
             Err(refusal) => return Ok(Outcome::Refused(refusal)),
         };

@@ -58,6 +58,12 @@ impl Store {
         }
     }
 
+    pub(super) fn delete_cursor(&mut self, channel: &str, cursor: &Cursor) -> Result<Reply> {
+        let key = (channel, cursor.user.as_deref().unwrap_or_default(), &*cursor.name);
+        self.db.run("DELETE FROM cursors WHERE channel = ? AND user = ? AND name = ?", key)?;
+        Ok(Reply::Done)
+    }
+
     fn write_cursor(&mut self, channel: &str, cursor: &Cursor, to: Position) -> Result<Reply> {
         let key = self.log(channel)?;
         let log = &mut self.logs.all[key];

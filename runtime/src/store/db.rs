@@ -3,6 +3,8 @@
 //! SQLite's integers are signed. Unsigned values cross with `as`, which keeps every bit, so no
 //! number that a peer chose can fail a commit.
 
+use std::time::Duration;
+
 use moorline_core::id::MessageId;
 use moorline_core::position::Position;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
@@ -41,13 +43,15 @@ impl Db {
                 "PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL"
             ))?;
         }
-        // FULL syncs the log at every commit. It is checkpointed at 16 MB.
+        // FULL syncs the log at every commit. It is checkpointed at 16 MB. What is deleted is
+        // overwritten, or else a message that is erased later could have left a copy behind.
         db.0.execute_batch(
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = FULL;
              PRAGMA fullfsync = ON;
              PRAGMA wal_autocheckpoint = 4000;
              PRAGMA journal_size_limit = 33554432;
+             PRAGMA secure_delete = ON;
              PRAGMA temp_store = MEMORY;",
         )?;
         if is_new {
@@ -58,6 +62,19 @@ impl Db {
             ))?;
         }
         Ok(db)
+    }
+
+    /// Checkpoints the log and cuts it to nothing. Says whether it could: another program's read
+    /// prevents it, and is not waited for.
+    pub(super) fn empty_log(&self) -> bool {
+        let patience =
+            self.0.pragma_query_value(None, "busy_timeout", |row| row.get(0)).unwrap_or(0u32);
+        _ = self.0.busy_timeout(Duration::ZERO);
+        let is_blocked = self.number("PRAGMA wal_checkpoint(TRUNCATE)");
+        _ = self.0.busy_timeout(Duration::from_millis(patience.into()));
+        is_blocked
+            .inspect_err(|error| tracing::warn!(%error, "a checkpoint failed"))
+            .is_ok_and(|it| it == 0)
     }
 
     /// Runs a statement, and gives the number of rows that it changed.

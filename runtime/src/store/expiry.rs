@@ -15,10 +15,8 @@ use super::{Result, Store, db};
 const REST: Duration = Duration::from_secs(1);
 /// Rows that one step looks at, in each table.
 const ROWS: usize = 500;
-/// Runs that one trim reads.
-const RUNS: usize = 256;
 /// Runs and channels after which a step ends.
-const STEP_WORK: usize = 100;
+const STEP_WORK: usize = 256;
 /// Pages that one step gives back.
 const PAGES: i64 = 256;
 
@@ -63,16 +61,31 @@ impl Store {
         Ok(())
     }
 
-    /// Removes the channel's oldest messages while its policy says so. Gives the runs that it read.
+    /// Removes the channel's oldest messages while its policy says so. Gives the work that it did.
     pub(super) fn trim(&mut self, key: LogKey) -> Result<usize> {
         let (log, now) = (&self.logs.all[key], self.time.steady);
-        let (policy, mut summary) = (self.config.policy(&log.name), log.summary);
-        if !overflows(&policy, &summary, now) {
+        let policy = self.config.policy(&log.name);
+        if !overflows(&policy, &log.summary, now) {
             return Ok(0);
         }
-        let (held, mut runs) = (self.undelivered_after(&log.name)?, 0);
-        let must_go = |it: &Summary| it.floor.offset < held && overflows(&policy, it, now);
-        while runs < RUNS && must_go(&summary) {
+        let held = self.undelivered_after(&log.name)?;
+        self.remove_oldest(key, |it| it.floor.offset < held && overflows(&policy, it, now))
+    }
+
+    /// Removes messages while the oldest `must_go`, or until it has done a step's work, which it
+    /// gives. What is deleted is overwritten through the log, so bytes count as well as runs.
+    pub(super) fn remove_oldest(
+        &mut self,
+        key: LogKey,
+        must_go: impl Fn(&Summary) -> bool,
+    ) -> Result<usize> {
+        let log = &self.logs.all[key];
+        let (mut summary, mut runs) = (log.summary, 0);
+        let unit = (self.room.backlog() / 2 / STEP_WORK as u64).max(1);
+        let work = |runs: usize, left: &Summary| {
+            runs.max(((log.summary.bytes - left.bytes) / unit) as usize)
+        };
+        while work(runs, &summary) < STEP_WORK && must_go(&summary) {
             runs += 1;
             self.with_run(log, summary.floor.offset + 1, |before, packed| {
                 for record in records(packed).skip((summary.floor.offset - before.offset) as usize)
@@ -86,6 +99,7 @@ impl Store {
                 }
             })?;
         }
+        let work = work(runs, &summary);
         if runs > 0 {
             let log = &mut self.logs.all[key];
             log.summary = summary;
@@ -93,7 +107,7 @@ impl Store {
             let sql = "DELETE FROM runs WHERE channel = ? AND last <= ?";
             self.db.run(sql, (&log.name, summary.floor.offset as i64))?;
         }
-        Ok(runs)
+        Ok(work)
     }
 
     /// Says whether there is more to do at once, as the next two do.
@@ -107,9 +121,15 @@ impl Store {
         for (name, summary) in rows {
             if overflows(&self.config.policy(&name), &summary, self.time.steady) {
                 let key = self.log(&name)?;
-                work += self.trim(key)?;
+                let done = self.trim(key)?;
+                if done >= STEP_WORK {
+                    // The next step goes on with this channel.
+                    return Ok(true);
+                }
+                work += done;
             } else if self.is_forgettable(&name, &summary) {
                 self.forget_backlog(&name, summary.head.offset)?;
+                self.forget_offsets(&name, summary.head.offset)?;
                 self.db.run("DELETE FROM channels WHERE name = ?", [&name])?;
                 self.db.run("DELETE FROM cursors WHERE channel = ?", [&name])?;
                 work += 1;
@@ -168,9 +188,7 @@ impl Store {
     pub(super) fn shrink_files(&mut self) {
         if self.sweep.space == Space::Vacuumed {
             self.sweep.space = Space::InUse;
-            if let Err(error) = self.db.number("PRAGMA wal_checkpoint(TRUNCATE)") {
-                tracing::warn!(%error, "the database's files could not be shortened");
-            }
+            self.db.empty_log();
         }
     }
 }

@@ -133,19 +133,38 @@ impl Store {
         self.db.run("DELETE FROM journal WHERE id <= ?", [rows.last]).map(drop)
     }
 
+    /// Takes the messages of a channel that has no tail out of the rows that still hold them.
+    pub(super) fn strike_from_journal(&mut self, channel: &str) -> Result<()> {
+        let sql = "SELECT id, changes FROM journal WHERE instr(changes, ?) > 0";
+        let read = |row: &rusqlite::Row<'_>| Ok((row.get::<_, i64>(0)?, row.get::<_, Vec<u8>>(1)?));
+        for (id, row) in self.db.all(sql, [channel.as_bytes()], read)? {
+            let mut kept = Vec::new();
+            for change in Change::all(&row) {
+                match change? {
+                    Change::Run(name, ..) if name == channel => {}
+                    other => other.write(&mut kept),
+                }
+            }
+            if kept.len() < row.len() {
+                self.db.run("UPDATE journal SET changes = ? WHERE id = ?", (kept, id))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Rebuilds what is kept in memory from the database.
     pub(super) fn replay_journal(&mut self) -> Result<()> {
         self.logs.clear();
         self.sessions.clear();
         self.marks.clear();
         self.spenders.clear();
+        self.edition = self.stored_edition()?;
         self.journal = Journal::default();
         let sql = "SELECT id, changes FROM journal ORDER BY id";
         for (id, row) in self.db.all(sql, (), |row| Ok((row.get(0)?, row.get::<_, Vec<u8>>(1)?)))? {
             self.journal.note_row(id, row.len(), 0);
-            let mut rest = &row[..];
-            while !rest.is_empty() {
-                match Change::take(&mut rest).ok_or(Error::Damaged("a row of the journal"))? {
+            for change in Change::all(&row) {
+                match change? {
                     Change::Run(channel, before, packed) => {
                         let key = self.log(channel)?;
                         self.logs.all[key].restore(before, packed);
@@ -200,6 +219,13 @@ impl<'a> Change<'a> {
                 out.put_u64_le(spending.until);
             }
         }
+    }
+
+    fn all(mut row: &'a [u8]) -> impl Iterator<Item = Result<Self>> {
+        std::iter::from_fn(move || {
+            let damaged = Error::Damaged("a row of the journal");
+            (!row.is_empty()).then(|| Self::take(&mut row).ok_or(damaged))
+        })
     }
 
     fn take(bytes: &mut &'a [u8]) -> Option<Self> {

@@ -219,7 +219,11 @@ impl Store {
             log.announced = log.end();
             self.watchers.tell(&log.name, || {
                 let packed = Bytes::copy_from_slice(&log.tail[start..]);
-                Notice::Appended(log.name.clone(), Run { before, last: log.summary.head, packed })
+                Notice::Appended(
+                    log.name.clone(),
+                    Run { before, last: log.summary.head, packed },
+                    self.edition,
+                )
             });
         }
         Ok(())

@@ -13,11 +13,13 @@ mod backlog;
 mod cursors;
 mod db;
 mod epoch;
+mod erase;
 mod events;
 mod expiry;
 mod journal;
 mod log;
 mod marks;
+mod members;
 mod presence;
 mod profile;
 mod quotas;
@@ -35,6 +37,7 @@ use moorline_core::config::Config;
 use moorline_core::events::Ending;
 use moorline_core::hash;
 use moorline_core::id::Snowflakes;
+use moorline_core::store::members::Edition;
 use moorline_core::store::{Event, Notice, Reading, Reply, Request, SteadyClock};
 use moorline_core::time::{Instant, Now, WallTime, millis};
 use rusqlite::Connection;
@@ -84,10 +87,13 @@ pub struct Store {
     marks: marks::Marks,
     spenders: quotas::Spenders,
     journal: journal::Journal,
+    edition: Edition,
     /// Whether all those must be rebuilt, because a transaction failed.
     stale: bool,
     /// Whether a transaction has failed since the last one that wrote. Reads may work meanwhile.
     failing: bool,
+    /// Whether messages have been erased since the log of commits was last emptied for that.
+    must_wipe: bool,
 
     holders: quotas::Holders,
     room: room::Room,
@@ -137,6 +143,8 @@ impl Store {
             holders: quotas::Holders::new(clock.read(now).steady),
             room: room::Room::default(),
             journal: journal::Journal::default(),
+            edition: Edition::default(),
+            must_wipe: false,
             stale: true,
             failing: false,
             sweep: expiry::Sweep::new(now.mono),
@@ -243,6 +251,7 @@ impl Store {
         if has_written && std::mem::take(&mut self.failing) {
             tracing::info!("commits work again");
         }
+        self.wipe_log();
         self.shrink_files();
         Ok(())
     }
@@ -255,15 +264,8 @@ impl Store {
         }
         Ok(match request {
             Request::Append(append) => self.append(&append)?,
-            Request::Enrol(_, cursor, read) if !self.enrol(&read.channel, &cursor)? => {
-                Reply::TooManyCursors
-            }
-            Request::Read(read) | Request::Enrol(.., read) => {
-                if read.watch {
-                    self.watchers.watch(shard, &read.channel);
-                }
-                Reply::Page(self.read(&read)?)
-            }
+            Request::Read(read) => self.serve_read(shard, &read, None)?,
+            Request::Enrol(_, cursor, read) => self.serve_read(shard, &read, Some(&cursor))?,
             Request::Heads(channels) => {
                 channels.iter().for_each(|channel| self.watchers.watch(shard, channel));
                 Reply::Heads(channels.iter().map(|name| self.head(name)).collect::<Result<_>>()?)
@@ -272,15 +274,19 @@ impl Store {
                 self.watchers.unwatch(shard, &channel);
                 Reply::Done
             }
-            Request::Signal(from, channel, body) => {
-                self.signal(from.map(|it| it.1), &channel, body)
-            }
+            Request::Signal(from, channel, body) => self.signal(from, &channel, body)?,
             Request::Probe => self.touch()?,
             Request::Ack(hold, channel, cursor, to) => {
                 self.ack(hold.session, &channel, &cursor, to)?
             }
             Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
             Request::Backlog(webhook, ask) => self.serve_backlog(shard, &webhook, *ask)?,
+            Request::DeleteCursor(channel, cursor) => self.delete_cursor(&channel, &cursor)?,
+            Request::Erase(channel, through) => self.erase(&channel, through)?,
+            Request::SetMember(channel, user, to) => self.set_member(&channel, &user, to)?,
+            Request::Members(channel, after, most) => {
+                self.members(&channel, after.as_deref(), most)?
+            }
             Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
             Request::Profile(user) => Reply::Profile(self.profile(&user)?),
             Request::Seat(seating) => self.change_seats(seating)?,

@@ -99,9 +99,34 @@ impl Store {
         }
         let sql = "SELECT channel FROM seats WHERE session = ? AND channel != ?";
         for room in self.db.all(sql, (session.0, ONLINE), |row| row.get::<_, Name>(0))? {
-            if !rights.allows(user, Right::Subscribe, &room) {
-                self.remove_seat(session, &room)?;
-            }
+            self.review_seat(session, user, rights, &room)?;
+        }
+        Ok(())
+    }
+
+    /// The user's membership has changed. A seat that has a connection is left to its shard.
+    pub(super) fn review_lingering_seats(&mut self, room: &str, user: &str) -> Result<()> {
+        let sql = "SELECT session, rights FROM seats JOIN sessions ON sessions.id = session
+                   WHERE channel = ? AND seats.user = ? AND lease IS NULL";
+        for (session, rights) in
+            self.db.all(sql, (room, user), |row| Ok((row.get(0)?, row.get(1)?)))?
+        {
+            self.review_seat(SessionId(session), user, &Rights::from_stored(rights), room)?;
+        }
+        Ok(())
+    }
+
+    fn review_seat(
+        &mut self,
+        session: SessionId,
+        user: &str,
+        rights: &Rights,
+        room: &str,
+    ) -> Result<()> {
+        if !rights.allows(user, Right::Subscribe, room)
+            && self.admitted(user, Right::Subscribe, room)?.is_none()
+        {
+            self.remove_seat(session, room)?;
         }
         Ok(())
     }

@@ -2,30 +2,65 @@
 
 use moorline_core::id::MessageId;
 use moorline_core::position::{Gap, GapReason, Position};
-use moorline_core::store::{Page, Read, Run, Start, records};
+use moorline_core::rights::Right;
+use moorline_core::store::{Cursor, Page, Read, Reply, Run, Start, records};
 
 use super::log::{Log, Summary};
-use super::{Error, Result, Store, db};
+use super::{Error, Result, ShardId, Store, db};
 
 impl Store {
-    pub(super) fn read(&mut self, read: &Read) -> Result<Page> {
+    /// Serves a shard's read, and before that creates its `cursor` if there is one.
+    pub(super) fn serve_read(
+        &mut self,
+        shard: ShardId,
+        read: &Read,
+        cursor: Option<&Cursor>,
+    ) -> Result<Reply> {
+        let mut from = 0;
+        if let Some(user) = &read.member {
+            let Some(membership) = self.admitted(user, Right::Subscribe, &read.channel)? else {
+                return Ok(Reply::NotMember);
+            };
+            from = membership.from;
+        }
+        if let Some(cursor) = cursor
+            && !self.enrol(&read.channel, cursor)?
+        {
+            return Ok(Reply::TooManyCursors);
+        }
+        if read.watch {
+            self.watchers.watch(shard, &read.channel);
+        }
+        self.read(read, from).map(Reply::Page)
+    }
+
+    /// Reads as if the messages before offset `from` had been removed.
+    pub(super) fn read(&mut self, read: &Read, from: u64) -> Result<Page> {
         let key = self.log(&read.channel)?;
         self.trim(key)?;
         let log = &self.logs.all[key];
-        let Summary { head, floor, .. } = log.summary;
+        let (Summary { head, floor, .. }, hidden) = (log.summary, from.saturating_sub(1));
+        let floor = self.collect(log, hidden.clamp(floor.offset, head.offset), 0, 0)?.before;
         let (asked, run) = match &read.start {
-            Start::After(asked) => (Some(*asked), self.read_after(log, *asked, read)?),
+            Start::After(asked) => (Some(*asked), self.read_after(log, floor, *asked, read)?),
             Start::Cursor(cursor) => {
                 let asked = self.cursor(&read.channel, cursor)?;
-                (Some(asked), self.read_after(log, asked, read)?)
+                (Some(asked), self.read_after(log, floor, asked, read)?)
             }
             Start::Last(count) => {
                 let after = head.offset.saturating_sub(*count).max(floor.offset);
                 (None, self.collect(log, after, read.limit, read.bytes)?)
             }
-            Start::Before(offset) => (None, self.read_before(log, *offset, read)?),
+            Start::Before(offset) => (None, self.read_before(log, floor, *offset, read)?),
         };
-        Ok(Page { asked: asked.unwrap_or(run.before), run, floor, head })
+        Ok(Page {
+            asked: asked.unwrap_or(run.before),
+            run,
+            floor,
+            head,
+            is_early: hidden > head.offset,
+            edition: self.edition,
+        })
     }
 
     /// Whether `position` is from a log that was wiped or rolled back.
@@ -38,19 +73,21 @@ impl Store {
         Ok(Gap::between(position, found, floor).is_some_and(|gap| gap.reason == GapReason::Reset))
     }
 
-    fn read_after(&self, log: &Log, asked: Position, read: &Read) -> Result<Run> {
-        let nearest = asked.offset.clamp(log.summary.floor.offset, log.summary.head.offset);
+    fn read_after(&self, log: &Log, floor: Position, asked: Position, read: &Read) -> Result<Run> {
+        let nearest = asked.offset.clamp(floor.offset, log.summary.head.offset);
         let run = self.collect(log, nearest, read.limit, read.bytes)?;
         match asked.id.filter(|_| !asked.agrees_with(run.before)) {
-            Some(id) => self.collect(log, self.newest_up_to(log, id)?, read.limit, read.bytes),
+            Some(id) => {
+                self.collect(log, self.newest_up_to(log, floor, id)?, read.limit, read.bytes)
+            }
             None => Ok(run),
         }
     }
 
     /// The offset of the newest message whose id is not above `id`, or the floor's.
-    fn newest_up_to(&self, log: &Log, id: MessageId) -> Result<u64> {
-        let (mut low, mut high) = (log.summary.floor.offset, log.summary.head.offset);
-        while low < high && log.summary.floor.id < Some(id) {
+    fn newest_up_to(&self, log: &Log, floor: Position, id: MessageId) -> Result<u64> {
+        let (mut low, mut high) = (floor.offset, log.summary.head.offset);
+        while low < high && floor.id < Some(id) {
             let middle = low + (high - low).div_ceil(2);
             if self.collect(log, middle, 0, 0)?.before.id <= Some(id) {
                 low = middle;
@@ -61,8 +98,8 @@ impl Store {
         Ok(low)
     }
 
-    fn read_before(&self, log: &Log, offset: u64, read: &Read) -> Result<Run> {
-        let floor = log.summary.floor.offset;
+    fn read_before(&self, log: &Log, floor: Position, offset: u64, read: &Read) -> Result<Run> {
+        let floor = floor.offset;
         let last = offset.saturating_sub(1).clamp(floor, log.summary.head.offset);
         let mut earliest = last.saturating_sub(read.limit as u64).max(floor);
         let (mut after, mut bytes) = (last, 0);

@@ -4,9 +4,10 @@
 CREATE TABLE meta (
     last_id INTEGER NOT NULL,
     steady INTEGER NOT NULL,
-    wall INTEGER NOT NULL
+    wall INTEGER NOT NULL,
+    edition INTEGER NOT NULL -- changes with each membership and each erasure
 ) STRICT;
-INSERT INTO meta VALUES (0, 0, 0);
+INSERT INTO meta VALUES (0, 0, 0, 0);
 
 -- One row, from when it is first asked for.
 CREATE TABLE epoch (id INTEGER NOT NULL) STRICT;
@@ -47,6 +48,14 @@ CREATE TABLE cursors (
     PRIMARY KEY (channel, user, name)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX cursors_by_user ON cursors (user);
+
+CREATE TABLE members (
+    channel TEXT NOT NULL,
+    user TEXT NOT NULL,
+    rights INTEGER NOT NULL, -- the sum of 1 to subscribe, 2 to publish and 4 to signal
+    first INTEGER NOT NULL, -- the first offset that may be read
+    PRIMARY KEY (channel, user)
+) STRICT, WITHOUT ROWID;
 
 -- Idempotency keys, and content where a channel deduplicates it.
 CREATE TABLE marks (

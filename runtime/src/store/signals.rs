@@ -4,10 +4,11 @@ use bytes::Bytes;
 use moorline_core::hash::{self, Map};
 use moorline_core::name::Name;
 use moorline_core::rate::Allowance;
-use moorline_core::store::{Notice, Reply};
+use moorline_core::rights::Right;
+use moorline_core::store::{Notice, Reply, Signaller};
 use moorline_core::time::Instant;
 
-use super::Store;
+use super::{Result, Store};
 
 #[derive(Debug)]
 pub(super) struct Signallers {
@@ -31,12 +32,22 @@ impl Signallers {
 }
 
 impl Store {
-    pub(super) fn signal(&mut self, user: Option<Name>, channel: &Name, body: Bytes) -> Reply {
-        let now = Instant::ORIGIN + std::time::Duration::from_millis(self.time.steady);
-        if user.is_some_and(|user| !self.signallers.take(user, now, self.config.quotas.signals)) {
-            return Reply::TooOften;
+    pub(super) fn signal(
+        &mut self,
+        from: Option<Signaller>,
+        channel: &Name,
+        body: Bytes,
+    ) -> Result<Reply> {
+        if let Some(Signaller { user, needs_membership, .. }) = from {
+            if needs_membership && self.admitted(&user, Right::Signal, channel)?.is_none() {
+                return Ok(Reply::NotMember);
+            }
+            let now = Instant::ORIGIN + std::time::Duration::from_millis(self.time.steady);
+            if !self.signallers.take(user, now, self.config.quotas.signals) {
+                return Ok(Reply::TooOften);
+            }
         }
-        self.watchers.tell(channel, || Notice::Signal(channel.clone(), body));
-        Reply::Done
+        self.watchers.tell(channel, || Notice::Signal(channel.clone(), body, self.edition));
+        Ok(Reply::Done)
     }
 }

@@ -100,7 +100,7 @@ impl Store {
     pub(super) fn revocations(&self, after: u64) -> Result<Reply> {
         let sql = "SELECT serial, id FROM revocations WHERE serial > ? ORDER BY serial LIMIT ?";
         let read = |row: &rusqlite::Row<'_>| Ok((db::unsigned(row, 0)?, row.get(1)?));
-        self.db.all(sql, (after as i64, PAGE), read).map(Reply::Revocations)
+        Ok(Reply::Revocations(self.db.all(sql, (after as i64, PAGE), read)?, self.edition))
     }
 
     /// Forgets up to `most` rows of a kind, and gives how many were due. One whose token would

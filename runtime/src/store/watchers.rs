@@ -89,6 +89,10 @@ impl Watchers {
         }
     }
 
+    pub(super) fn events_mut(&mut self) -> impl Iterator<Item = &mut Event> {
+        self.events.iter_mut().flatten()
+    }
+
     pub(super) fn take_events(&mut self) -> Vec<Vec<Event>> {
         self.events.iter_mut().map(mem::take).collect()
     }

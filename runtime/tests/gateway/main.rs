@@ -6,6 +6,7 @@
 mod rig;
 
 mod admission;
+mod amendments;
 mod audit;
 mod backpressure;
 mod budgets;

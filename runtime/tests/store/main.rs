@@ -9,6 +9,7 @@ mod rig;
 mod backlog;
 mod clocks;
 mod cursors;
+mod erasing;
 mod expiry;
 mod long_lived_tokens;
 mod quotas;

@@ -35,7 +35,8 @@ fn leave(rig: &mut Rig, hold: Hold) {
 
 fn enrols(rig: &mut Rig, hold: Hold, channel: &str) -> bool {
     let start = Start::Cursor(cursor());
-    let read = Read { channel: channel.into(), start, limit: 0, bytes: 0, watch: false };
+    let read =
+        Read { channel: channel.into(), start, member: None, limit: 0, bytes: 0, watch: false };
     match rig.ask(Request::Enrol(hold, cursor(), read)) {
         Reply::Page(_) => true,
         Reply::TooManyCursors => false,

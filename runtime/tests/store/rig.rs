@@ -154,7 +154,8 @@ impl Rig {
     }
 
     pub(crate) fn read(&mut self, channel: &str, start: Start, limit: usize, bytes: usize) -> Page {
-        let read = Read { channel: channel.into(), start, limit, bytes, watch: false };
+        let read =
+            Read { channel: channel.into(), start, member: None, limit, bytes, watch: false };
         inside!(self.ask(Request::Read(read)), Reply::Page)
     }
 

@@ -156,6 +156,7 @@ impl<B: Backend> Exchange<'_, B> {
 
     fn read(&self, channel: &Name, start: Start, limit: usize) -> Read {
         Read {
+            member: None,
             channel: channel.clone(),
             start,
             limit,

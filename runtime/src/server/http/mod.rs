@@ -5,7 +5,9 @@
 
 mod centrifugo;
 mod dead;
+mod erase;
 mod extract;
+mod members;
 mod operators;
 mod playground;
 mod presence;
@@ -57,6 +59,8 @@ fn all_routes(config: &Config) -> Routes {
         publish::routes(),
         read::routes(config),
         presence::routes(config),
+        members::routes(),
+        erase::routes(),
         users::routes(),
         dead::routes(),
         operators::routes(),

@@ -111,8 +111,10 @@ impl Store {
             return Ok(());
         }
         let (start, (limit, bytes)) = (Start::After(at), *room);
-        let page =
-            self.read(&Read { channel: channel.clone(), start, limit, bytes, watch: false })?;
+        let page = self.read(
+            &Read { channel: channel.clone(), start, member: None, limit, bytes, watch: false },
+            0,
+        )?;
         let size = page.run.packed.len();
         if size > bytes && !fetched.pages.is_empty() {
             fetched.is_cut_short = true;
