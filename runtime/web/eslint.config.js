@@ -1,12 +1,14 @@
+// For all the JavaScript in the repository. `npm run lint` runs it from the root, where these paths start.
+
 import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["dist", "types"] },
+  { ignores: ["**/target", "runtime/web/dist", "runtime/web/types"] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
-  { files: ["scripts/**", "test/**", "bench/**"], languageOptions: { globals: globals.node } },
+  { files: ["runtime/web/{scripts,test,bench}/**", "**/*.mjs"], languageOptions: { globals: globals.node } },
 ];

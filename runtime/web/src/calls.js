@@ -74,18 +74,20 @@ export class Calls {
       if (!listeners.size) this.#waiting.delete(id);
     });
     onAbort(signal, promise, () => giveUp(aborted(signal)));
-    stored.then(async ({ duplicate, offset = 0, id }) => {
-      isStored = true;
-      if (!mayRepeat || (offset && !duplicate)) return;
-      // Looks back for the reply, as far as the message that it answers.
-      for (let before; this.#open.has(giveUp); ) {
-        const page = await machine.history(replies(machine.user ?? ""), { before, limit: SEARCH_PAGE });
-        page.forEach(this.#hear);
-        await stored;
-        if (!page[0] || (id && !isAfter(page[0], { offset, id }))) return;
-        before = page[0].offset;
-      }
-    }, reject).catch(ignore);
+    stored
+      .then(async ({ duplicate, offset = 0, id }) => {
+        isStored = true;
+        if (!mayRepeat || (offset && !duplicate)) return;
+        // Looks back for the reply, as far as the message that it answers.
+        for (let before; this.#open.has(giveUp);) {
+          const page = await machine.history(replies(machine.user ?? ""), { before, limit: SEARCH_PAGE });
+          page.forEach(this.#hear);
+          await stored;
+          if (!page[0] || (id && !isAfter(page[0], { offset, id }))) return;
+          before = page[0].offset;
+        }
+      }, reject)
+      .catch(ignore);
     this.#listen();
     return /** @type {Promise<Message>} */ (promise);
   }

@@ -41,8 +41,7 @@ export const broken = (message) => new MoorlineError("protocol", `bad frame: ${m
 export const refusal = (frame) => new MoorlineError("refused", frame.msg, frame.code);
 
 /** @param {MoorlineError} cause */
-export const unknown = (cause) =>
-  new MoorlineError("unknown", `outcome unknown: ${cause.message}`, undefined, cause);
+export const unknown = (cause) => new MoorlineError("unknown", `outcome unknown: ${cause.message}`, undefined, cause);
 
 /** @param {MoorlineError} [cause] Absent if the application closed the client. */
 export const closed = (cause) =>

@@ -44,9 +44,7 @@ export class Feeds {
     if (reader.isEnded) return;
     const channel = nameFor(this.#user);
     const feed = this.byName.get(channel) ?? new Feed(channel, this.#schedule);
-    const index = this.restored.findIndex(
-      (saved) => saved[0] === channel && saved[1] === reader.options.cursor,
-    );
+    const index = this.restored.findIndex((saved) => saved[0] === channel && saved[1] === reader.options.cursor);
     this.byName.set(channel, feed);
     feed.add(reader, index < 0 ? undefined : this.restored.splice(index, 1)[0][2]);
   }

@@ -128,7 +128,11 @@ export class Moorline {
       const expiry = ttl === undefined ? 0 : clock() + ttl;
       const entry = machine.outbox.enqueue(encode(channel, data, options), expiry, false);
       const { promise, reject } = entry.answer;
-      if (ttl) always(promise, after(ttl, () => machine.withdraw(entry, expired())));
+      if (ttl)
+        always(
+          promise,
+          after(ttl, () => machine.withdraw(entry, expired())),
+        );
       if (!signal) return promise;
       onAbort(signal, promise, () => {
         if (!machine.withdraw(entry, aborted(signal))) reject(unknown(aborted(signal)));

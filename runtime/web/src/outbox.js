@@ -231,8 +231,7 @@ export class Outbox {
 
 export const expired = () => new MoorlineError("expired", "its time ran out before it was sent");
 
-export const sessionShared = () =>
-  new MoorlineError("session-shared", "another client has used this session");
+export const sessionShared = () => new MoorlineError("session-shared", "another client has used this session");
 
 const dataLost = () => new MoorlineError("data-lost", "the gateway's store has lost publishes");
 

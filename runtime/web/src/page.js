@@ -25,8 +25,7 @@ export class Page {
       this.#shelf = new Shelf(persist === true ? machine.gateways.url : persist, machine.warn);
     }
     /** @type {(type: string, listener: () => void) => void} */
-    const on = (type, listener) =>
-      globalThis.addEventListener?.(type, listener, { signal: this.#listening.signal });
+    const on = (type, listener) => globalThis.addEventListener?.(type, listener, { signal: this.#listening.signal });
     // None of these is believed, since a gateway on this machine works offline. They prompt a check.
     for (const type of ["online", "offline", "visibilitychange"]) on(type, () => machine.nudge());
     on("pagehide", () => {

@@ -161,9 +161,7 @@ export class Reader {
     for (let item = await this.#arrival(); item; item ??= this.#take() ?? (await this.#arrival())) {
       try {
         /** @type {any} */
-        const result = item.frame.reason
-          ? this.#gap(item)
-          : onMessage(new Message(item.frame, item.text, isRetry));
+        const result = item.frame.reason ? this.#gap(item) : onMessage(new Message(item.frame, item.text, isRetry));
         if (result?.then) await result;
       } catch (error) {
         this.#fault(error);

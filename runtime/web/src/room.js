@@ -51,8 +51,7 @@ export class Room {
     const members = this.#members;
     const count = this.#count;
     const joined = members ? without(members, listed) : [];
-    const isSame =
-      told?.users === count?.users && told?.sessions === count?.sessions && !told?.members === !members;
+    const isSame = told?.users === count?.users && told?.sessions === count?.sessions && !told?.members === !members;
     if (!count || (isSame && !joined.length)) return;
     return { ...count, members, joined, left: members ? without(listed, members) : [] };
   }

@@ -23,8 +23,7 @@ export function clock() {
  * @param {number} cap
  * @param {number} n
  */
-export const backoff = (first, cap, n) =>
-  Math.ceil((Math.min(first * 2 ** n, cap) * (1 + Math.random())) / 2);
+export const backoff = (first, cap, n) => Math.ceil((Math.min(first * 2 ** n, cap) * (1 + Math.random())) / 2);
 
 /**
  * Runs `act` after `delay`, unless the function that it returns is called first.

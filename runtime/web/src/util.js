@@ -59,5 +59,4 @@ export const always = (promise, act) => void promise.then(act, act);
  * @param {number} bytes
  * @param {import("./types.js").Bound} bound
  */
-export const admits = (messages, bytes, bound) =>
-  messages <= 1 || (messages <= bound.messages && bytes <= bound.bytes);
+export const admits = (messages, bytes, bound) => messages <= 1 || (messages <= bound.messages && bytes <= bound.bytes);

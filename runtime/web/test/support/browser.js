@@ -8,7 +8,8 @@ import { chromium } from "playwright-core";
 function executable() {
   const names = ["chromium", "chromium-browser", "google-chrome"];
   const places = (process.env.PATH ?? "").split(delimiter);
-  const found = process.env.CHROMIUM ?? names.flatMap((name) => places.map((place) => join(place, name))).find(existsSync);
+  const found =
+    process.env.CHROMIUM ?? names.flatMap((name) => places.map((place) => join(place, name))).find(existsSync);
   if (!found) throw new Error("no Chromium on the PATH: install it, or set CHROMIUM");
   return found;
 }

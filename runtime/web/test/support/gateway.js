@@ -69,9 +69,12 @@ export async function startGateway({ config = "" } = {}) {
 
     /** Every message that the channel holds. */
     async log(channel) {
-      for (const all = []; ; ) {
+      for (const all = []; ;) {
         const query = `after=${all.at(-1)?.offset ?? 0}&limit=1000`;
-        const { messages } = await gateway.request("GET", `/v1/channels/${encodeURIComponent(channel)}/messages?${query}`);
+        const { messages } = await gateway.request(
+          "GET",
+          `/v1/channels/${encodeURIComponent(channel)}/messages?${query}`,
+        );
         if (!messages.length) return all;
         all.push(...messages);
       }
@@ -88,7 +91,10 @@ export async function startGateway({ config = "" } = {}) {
       exited = once(child, "exit");
       await until("the gateway to be ready", () => {
         if (child.exitCode !== null) throw new Error(`the gateway exited: ${gateway.output}`);
-        return fetch(`${api}/readyz`).then((response) => response.ok, () => false);
+        return fetch(`${api}/readyz`).then(
+          (response) => response.ok,
+          () => false,
+        );
       });
     },
 
