@@ -26,6 +26,7 @@ mod server;
 mod settings;
 pub mod shard;
 pub mod store;
+mod web;
 
 pub use moorline_core as core;
 pub use moorline_core::config::Config;

@@ -59,6 +59,7 @@ fn banner(server: &Server, settings: &Settings) -> Result<String> {
 
   clients   ws://{addr}/ws
   HTTP API  http://{api_addr}  (its key is in {key})
+  console   {api_url}/console/
   data      {dir}
 
 Try it from two other terminals{same_secret}:
@@ -72,6 +73,7 @@ Try it from two other terminals{same_secret}:
         connections = server.most_connections(),
         addr = server.addr(),
         api_addr = server.api_addr(),
+        api_url = server.api_url(),
     ))
 }
 

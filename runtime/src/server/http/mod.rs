@@ -7,6 +7,7 @@ mod centrifugo;
 mod dead;
 mod erase;
 mod extract;
+mod files;
 mod members;
 mod operators;
 mod playground;
@@ -89,6 +90,7 @@ pub(super) fn router(
     all_routes(&api.config)
         .into_router()
         .merge(centrifugo::router())
+        .merge(files::router())
         .method_not_allowed_fallback(async || plain(405, "this path does not take this method"))
         .fallback(async || plain(404, "no such path; a `/` in a channel's name is written %2F"))
         .layer(body_limit)
