@@ -11,8 +11,10 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::{Error, Result};
 
-/// The version of `schema.sql` and of every blob in it.
-pub const FORMAT: i64 = 1;
+/// What makes each format from the one before it. A new database goes through them all.
+const STEPS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
+/// The version of the tables and of every blob in them.
+pub const FORMAT: i64 = STEPS.len() as i64;
 /// The bytes of a page.
 pub(super) const PAGE: u64 = 4096;
 /// "Moor", which tells our databases from others.
@@ -22,7 +24,7 @@ const APPLICATION: i64 = 0x4d6f_6f72;
 pub(super) struct Db(pub Connection);
 
 impl Db {
-    /// Checks the format before anything is written, and creates the tables if there are none.
+    /// Checks the format before anything is written, and brings it up to date.
     pub(super) fn prepare(connection: Connection) -> Result<Self> {
         use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
@@ -34,10 +36,13 @@ impl Db {
         if !is_new && db.number("PRAGMA application_id")? != APPLICATION {
             return Err(Error::Foreign);
         }
-        match db.number("PRAGMA user_version")? {
-            found if found > FORMAT => return Err(Error::NewerFormat(found)),
-            _ => db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?,
-        };
+        let found = if is_new { 0 } else { db.number("PRAGMA user_version")? };
+        let steps = STEPS.get(found as usize..).ok_or(Error::NewerFormat(found))?;
+        db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        if found == 1 {
+            // Its free space may hold copies of messages, which erasing would not find.
+            db.0.execute_batch("VACUUM")?;
+        }
         if is_new {
             db.0.execute_batch(&format!(
                 "PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL"
@@ -54,10 +59,10 @@ impl Db {
              PRAGMA secure_delete = ON;
              PRAGMA temp_store = MEMORY;",
         )?;
-        if is_new {
-            let schema = include_str!("schema.sql");
+        if !steps.is_empty() {
+            let steps = steps.concat();
             db.0.execute_batch(&format!(
-                "BEGIN; {schema}
+                "BEGIN; {steps}
                  PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT}; COMMIT"
             ))?;
         }

@@ -71,6 +71,9 @@ fn format_1_opens_whole() {
 
     let mut rig = start(&dir, START + HOUR);
     assert_eq!(rig.kept("c"), ["old", "new"]);
+    let sql = "SELECT user, sessions, cursors FROM holdings WHERE user = 'ann'";
+    let holdings = rig.store.connection().query_row(sql, (), |row| row.try_into());
+    assert_eq!(holdings, Ok(("ann".to_owned(), 1, 1)));
     for (key, offset) in [("old", 1), ("new", 2)] {
         assert_eq!(inside!(rig.publish_keyed("c", key), Outcome::Duplicate).offset, offset);
     }

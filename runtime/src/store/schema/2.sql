@@ -1,53 +1,18 @@
--- Format 1. Spans of time (`expires`, `oldest`, `touched`, `rights_end`) are milliseconds on the
--- store's steady clock. A position is an offset and an id, with id 0 for none.
+-- Format 2, from format 1: quotas, memberships, webhooks and presence.
 
-CREATE TABLE meta (
-    last_id INTEGER NOT NULL,
-    steady INTEGER NOT NULL,
-    wall INTEGER NOT NULL,
-    edition INTEGER NOT NULL -- changes with each membership and each erasure
-) STRICT;
-INSERT INTO meta VALUES (0, 0, 0, 0);
+-- It changes with each membership and each erasure.
+ALTER TABLE meta ADD edition INTEGER NOT NULL DEFAULT 0;
+
+-- The run of the shard that has the session's connection, or 0; and when it got or lost that.
+ALTER TABLE sessions ADD holder INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD since INTEGER NOT NULL DEFAULT 0;
+DROP INDEX sessions_by_user;
+CREATE INDEX sessions_by_user ON sessions (user, holder, since);
+
+CREATE INDEX cursors_by_user ON cursors (user);
 
 -- One row, from when it is first asked for.
 CREATE TABLE epoch (id INTEGER NOT NULL) STRICT;
-
--- One row per commit, holding the changes that have not reached the tables below yet.
-CREATE TABLE journal (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    changes BLOB NOT NULL
-) STRICT;
-
-CREATE TABLE channels (
-    name TEXT PRIMARY KEY,
-    head INTEGER NOT NULL,
-    head_id INTEGER NOT NULL,
-    floor INTEGER NOT NULL, -- the last message that retention removed
-    floor_id INTEGER NOT NULL,
-    bytes INTEGER NOT NULL,
-    oldest INTEGER NOT NULL,
-    touched INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-
--- Consecutive messages, from the one after `before` up to `last`.
-CREATE TABLE runs (
-    channel TEXT NOT NULL,
-    last INTEGER NOT NULL,
-    before INTEGER NOT NULL,
-    before_id INTEGER NOT NULL,
-    packed BLOB NOT NULL
-) STRICT;
-CREATE UNIQUE INDEX runs_in_order ON runs (channel, last);
-
-CREATE TABLE cursors (
-    channel TEXT NOT NULL,
-    user TEXT NOT NULL, -- empty for the HTTP API
-    name TEXT NOT NULL,
-    at INTEGER NOT NULL,
-    at_id INTEGER NOT NULL,
-    PRIMARY KEY (channel, user, name)
-) STRICT, WITHOUT ROWID;
-CREATE INDEX cursors_by_user ON cursors (user);
 
 CREATE TABLE members (
     channel TEXT NOT NULL,
@@ -56,35 +21,6 @@ CREATE TABLE members (
     first INTEGER NOT NULL, -- the first offset that may be read
     PRIMARY KEY (channel, user)
 ) STRICT, WITHOUT ROWID;
-
--- Idempotency keys, and content where a channel deduplicates it.
-CREATE TABLE marks (
-    id BLOB PRIMARY KEY,
-    fingerprint BLOB NOT NULL,
-    at INTEGER NOT NULL,
-    at_id INTEGER NOT NULL,
-    expires INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-CREATE INDEX marks_by_expiry ON marks (expires);
-
-CREATE TABLE sessions (
-    id BLOB PRIMARY KEY,
-    user TEXT NOT NULL,
-    generation INTEGER NOT NULL,
-    proof BLOB NOT NULL,
-    previous_proof BLOB,
-    attempt INTEGER,
-    rights TEXT NOT NULL,
-    rights_end INTEGER NOT NULL,
-    last_seq INTEGER NOT NULL DEFAULT 0,
-    refusals BLOB NOT NULL DEFAULT x'',
-    revoked INTEGER NOT NULL DEFAULT 0,
-    holder INTEGER NOT NULL, -- the run of the shard that has its connection, or 0
-    since INTEGER NOT NULL, -- when it got or lost that connection
-    expires INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-CREATE INDEX sessions_by_user ON sessions (user, holder, since);
-CREATE INDEX sessions_by_expiry ON sessions (expires);
 
 -- The bytes that a user has published in the period that ends at `expires`.
 CREATE TABLE spending (
@@ -100,6 +36,9 @@ CREATE TABLE holdings (
     sessions INTEGER NOT NULL,
     cursors INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+INSERT INTO holdings SELECT user, sum(is_session), sum(NOT is_session) FROM (
+    SELECT user, 1 AS is_session FROM sessions UNION ALL SELECT user, 0 FROM cursors WHERE user != ''
+) GROUP BY user;
 CREATE TRIGGER session_added AFTER INSERT ON sessions BEGIN
     INSERT INTO holdings VALUES (new.user, 1, 0) ON CONFLICT DO UPDATE SET sessions = sessions + 1;
 END;
@@ -114,21 +53,6 @@ CREATE TRIGGER cursor_removed AFTER DELETE ON cursors WHEN old.user != '' BEGIN
     UPDATE holdings SET cursors = cursors - 1 WHERE user = old.user;
     DELETE FROM holdings WHERE user = old.user AND sessions + cursors = 0;
 END;
-
-CREATE TABLE spent_tokens (
-    id BLOB PRIMARY KEY,
-    issued INTEGER NOT NULL, -- `iat`
-    expires INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-CREATE INDEX spent_tokens_by_expiry ON spent_tokens (expires);
-
-CREATE TABLE revocations (
-    id TEXT PRIMARY KEY, -- the user
-    issued INTEGER NOT NULL, -- tokens with an `iat` up to this are refused
-    serial INTEGER NOT NULL UNIQUE,
-    expires INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-CREATE INDEX revocations_by_expiry ON revocations (expires);
 
 -- The newest `iat` that has been dropped from each of the two tables above, if any has.
 CREATE TABLE forgotten (
