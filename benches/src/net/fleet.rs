@@ -229,7 +229,14 @@ impl<P: Protocol> Clients<P> {
         step: &mut impl Step,
     ) -> Result<usize> {
         let Some(link) = &mut self.links[client] else { return Ok(0) };
-        let mut input = link.read(buffer)?;
+        let mut input = match link.read(buffer) {
+            Err(error) if !link.is_welcomed => {
+                self.links[client] = None;
+                let refusal = Event::Refused(Duration::ZERO);
+                return step.hear(now(), client, refusal, &error.to_string()).map(|()| 0);
+            }
+            read => read?,
+        };
         let (length, now) = (input.len(), now());
         match link.upgrade(&mut input)? {
             Some(Upgrade::Done) => {
@@ -263,6 +270,7 @@ impl<P: Protocol> Clients<P> {
                     event => {
                         if let Event::Welcome { resume, .. } = event {
                             self.resumes[client] = Some(resume.into());
+                            link.is_welcomed = true;
                         }
                         step.hear(now, client, event, &text)?;
                     }

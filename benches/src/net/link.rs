@@ -24,6 +24,8 @@ pub(super) struct Link {
     decoder: Decoder,
     /// Whether the last byte decoded ended a text message.
     pub(super) between_messages: bool,
+    /// Until then, a server under load may hang up without a word.
+    pub(super) is_welcomed: bool,
     output: Vec<u8>,
     /// How much of `output` has been written.
     written: usize,
@@ -42,6 +44,7 @@ impl Link {
             response: Some(Vec::new()),
             decoder: Decoder::default(),
             between_messages: false,
+            is_welcomed: false,
             output: endpoint.request.clone().into(),
             written: 0,
         })
@@ -104,6 +107,8 @@ impl Link {
             match self.stream.write(&self.output[self.written..]) {
                 Ok(length) => self.written += length,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                // The next read fails too, and counts as a refusal.
+                Err(_) if !self.is_welcomed => break,
                 Err(error) => return Err(error.into()),
             }
         }
