@@ -3,17 +3,19 @@
 //! While under half of it is used, everyone is read freely. Above that, reads are small, and a
 //! message that is not [`SMALL`] is read on only in one of a few *lanes*, which the other half pays
 //! for. So memory is bounded, and yet some message can always be finished. While anyone waits for a
-//! lane, those who have all but stopped in the middle of a message are closed.
+//! lane, those who have all but stopped in the middle of a message are closed. Messages of a middling
+//! size have lanes of their own, so they never wait behind the largest.
 //!
 //! Guests have a budget of their own and never wait: when it is spent, the largest is turned away.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::time::Duration;
 
 use super::Gateway;
 use super::conn::{Conn, ConnId, State};
 use super::waitlist::Waitlist;
+use crate::name::Name;
 use crate::time::Instant;
 
 /// What a connection may hold or be given, however tight a budget is. A socket costs the kernel
@@ -23,6 +25,12 @@ pub(super) const SMALL: usize = 4096;
 pub const READ_SIZE: usize = 64 * 1024;
 /// A message that others wait for must grow by so many bytes in so much time: 64 kbit/s.
 const STRIDE: (usize, Duration) = (16 * 1024, Duration::from_secs(2));
+/// A middling message is at most this part of the largest: 64 KiB of 2 MiB.
+const MIDDLING_PART: usize = 32;
+/// So many lanes for middling messages go with each for the largest.
+const MIDDLING_LANES: usize = 8;
+/// The users that are remembered for having stopped in a lane.
+const LAGGARDS: usize = 1024;
 
 #[derive(Debug, Default)]
 pub(super) struct Intake {
@@ -30,15 +38,32 @@ pub(super) struct Intake {
     held: usize,
     /// Those of them that are in the middle of a large message.
     large: BTreeMap<ConnId, Large>,
-    waiting: Waitlist<ConnId>,
-    lanes: usize,
+    /// By [`Class`].
+    roads: [Road; 2],
+    /// Who was last closed for stopping in a message, oldest first.
+    laggards: VecDeque<Name>,
     held_by_guests: usize,
     /// The guests that hold any, by how much.
     guests: BTreeSet<(u32, ConnId)>,
 }
 
+#[derive(Debug, Default)]
+struct Road {
+    /// The lanes that are taken.
+    taken: usize,
+    waiting: Waitlist<ConnId>,
+}
+
+/// How large a message will be, as far as its frames have declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Class {
+    Middling,
+    Largest,
+}
+
 #[derive(Debug)]
 struct Large {
+    class: Class,
     standing: Standing,
     /// When it last made a stride, or began or ceased to wait, and its size then.
     mark: (Instant, usize),
@@ -93,8 +118,9 @@ impl Gateway {
         self.intake.held > self.config.buffers.input_size / 2
     }
 
-    fn lanes(&self) -> usize {
-        (self.config.buffers.input_size / 2 / self.config.limits.frame_size).max(1)
+    fn lanes(&self, class: Class) -> usize {
+        let lanes = (self.config.buffers.input_size / 2 / self.config.limits.frame_size).max(1);
+        if class == Class::Middling { lanes * MIDDLING_LANES } else { lanes }
     }
 
     /// Takes the connection's input off the books.
@@ -145,22 +171,35 @@ impl Gateway {
     }
 
     fn count_large(&mut self, id: ConnId, size: usize) {
-        let (is_tight, lanes, mark) = (self.is_input_tight(), self.lanes(), (self.now.mono, size));
-        let large = self.intake.large.entry(id).or_insert(Large { standing: Standing::Free, mark });
+        let missing = self.conns[id].active().map_or(0, |active| active.decoder.missing());
+        let is_middling = size + missing <= self.config.limits.frame_size / MIDDLING_PART;
+        let class = if is_middling { Class::Middling } else { Class::Largest };
+        // Its next fragment, or its next message, may be of another class.
+        if self.intake.large.get(&id).is_some_and(|large| large.class != class) {
+            self.end_large(id);
+        }
+        let (is_tight, lanes) = (self.is_input_tight(), self.lanes(class));
+        let (conn, mark) = (&self.conns[id], (self.now.mono, size));
+        let Intake { large, roads, laggards, .. } = &mut self.intake;
+        let large = large.entry(id).or_insert(Large { class, standing: Standing::Free, mark });
         if size >= large.mark.1 + STRIDE.0 {
             large.mark = mark;
         }
         // A few more lanes are kept for those who have shown that they finish what they begin.
-        let has_lane =
-            self.conns[id].has_sent_large && self.intake.lanes < lanes + lanes.div_ceil(4);
+        let road = &mut roads[class as usize];
+        let has_lane = conn.has_sent_large && road.taken < lanes + lanes.div_ceil(4);
         match large.standing {
             Standing::Free if is_tight && has_lane => {
                 large.standing = Standing::InLane;
-                self.intake.lanes += 1;
+                road.taken += 1;
             }
             Standing::Free if is_tight => {
-                *large = Large { standing: Standing::Waiting, mark };
-                self.intake.waiting.push(id);
+                (large.standing, large.mark) = (Standing::Waiting, mark);
+                // Or else those who come back as soon as they are closed would always be the newest.
+                match conn.session().is_some_and(|session| laggards.contains(&session.user)) {
+                    true => road.waiting.push_to_middle(id),
+                    false => road.waiting.push(id),
+                }
                 self.pause(id);
             }
             Standing::Waiting => self.pause(id),
@@ -170,23 +209,33 @@ impl Gateway {
 
     /// The connection's large message has been served, or never will be.
     pub(super) fn end_large(&mut self, id: ConnId) {
-        let ended = self.intake.large.remove(&id);
-        self.intake.lanes -= usize::from(ended.is_some_and(|it| it.standing == Standing::InLane));
+        if let Some(Large { class, standing: Standing::InLane, .. }) = self.intake.large.remove(&id)
+        {
+            self.intake.roads[class as usize].taken -= 1;
+        }
     }
 
     /// Lets those who wait go on: in the lanes that are free, or all of them if there is room.
     pub(super) fn fill_lanes(&mut self) {
-        while !self.intake.waiting.is_empty() {
+        self.fill_road(Class::Middling);
+        self.fill_road(Class::Largest);
+    }
+
+    fn fill_road(&mut self, class: Class) {
+        let road = class as usize;
+        while !self.intake.roads[road].waiting.is_empty() {
             let standing = match self.is_input_tight() {
                 false => Standing::Free,
-                true if self.intake.lanes < self.lanes() => Standing::InLane,
+                true if self.intake.roads[road].taken < self.lanes(class) => Standing::InLane,
                 true => return,
             };
-            let id = self.intake.waiting.pop().expect("it is not empty");
+            let id = self.intake.roads[road].waiting.pop().expect("it is not empty");
             let large = self.intake.large.get_mut(&id);
-            if let Some(large) = large.filter(|large| large.standing == Standing::Waiting) {
+            if let Some(large) =
+                large.filter(|large| (large.class, large.standing) == (class, Standing::Waiting))
+            {
                 (large.standing, large.mark.0) = (standing, self.now.mono);
-                self.intake.lanes += usize::from(standing == Standing::InLane);
+                self.intake.roads[road].taken += usize::from(standing == Standing::InLane);
                 self.unpark(id);
             }
         }
@@ -194,8 +243,9 @@ impl Gateway {
 
     /// Closes those who keep others waiting, and those who have waited too long themselves.
     pub(super) fn sweep_intake(&mut self) {
-        let Intake { large, waiting, .. } = &mut self.intake;
-        waiting.retain(|id| large.contains_key(id));
+        let Intake { large, roads, laggards, .. } = &mut self.intake;
+        roads.iter_mut().for_each(|road| road.waiting.retain(|id| large.contains_key(id)));
+        let is_anyone_waiting = roads.iter().any(|road| !road.waiting.is_empty());
         let mut overdue = Vec::new();
         for (&id, large) in large {
             let patience = match large.standing {
@@ -207,11 +257,17 @@ impl Gateway {
                     large.mark.0 = self.now.mono;
                     continue;
                 }
-                _ if waiting.is_empty() => continue,
+                _ if !is_anyone_waiting => continue,
                 _ => STRIDE.1,
             };
-            overdue.extend((self.now.mono - large.mark.0 >= patience).then_some(id));
+            if self.now.mono - large.mark.0 >= patience {
+                overdue.push(id);
+                let session = self.conns[id].session();
+                let laggard = session.filter(|_| large.standing != Standing::Waiting);
+                laggards.extend(laggard.map(|session| session.user.clone()));
+            }
         }
+        laggards.drain(..laggards.len().saturating_sub(LAGGARDS));
         for id in overdue {
             self.turn_away(id, "too many large messages are under way");
         }

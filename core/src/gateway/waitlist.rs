@@ -22,6 +22,11 @@ impl<T> Waitlist<T> {
         self.waiting.push_back(waiter);
     }
 
+    /// Gives it the place that is served last.
+    pub(super) fn push_to_middle(&mut self, waiter: T) {
+        self.waiting.insert(self.waiting.len() / 2, waiter);
+    }
+
     pub(super) fn pop(&mut self) -> Option<T> {
         let next =
             if self.is_turn_of_newest { self.waiting.pop_back() } else { self.waiting.pop_front() };

@@ -60,6 +60,31 @@ fn half_sent_messages_keep_out_no_small_message_and_no_large_one_for_long() {
 }
 
 #[test]
+fn a_middling_message_never_waits_behind_the_largest() {
+    let mut rig = tight_input();
+    (0..200).for_each(|user| _ = half_sender(&mut rig, user));
+    for (size, answers) in [(7 * KIB, 1), (9 * KIB, 0)] {
+        let peer = rig.open(&format!("sender of {size}"));
+        let message = with(publish(1, "a"), json!({"data": "x".repeat(size)}));
+        assert_eq!(rig.ask(peer, message).len(), answers, "{size}");
+    }
+}
+
+#[test]
+fn those_who_come_back_to_stop_again_do_not_pass_a_newcomer() {
+    let mut rig = tight_input();
+    let stuck: Vec<_> = (0..200).map(|user| half_sender(&mut rig, user).0).collect();
+    rig.pass(2 * SECOND);
+    let closed: Vec<_> = (0..200).filter(|&user| rig.heard(stuck[user]) == SHED).collect();
+    assert!(closed.len() >= 2);
+    let peer = rig.open("ann");
+    assert_eq!(rig.ask(peer, large(1)), NOTHING);
+    closed.into_iter().for_each(|user| _ = half_sender(&mut rig, user));
+    rig.pass(2 * SECOND);
+    assert_eq!(rig.heard(peer), ["published 1 as 1"]);
+}
+
+#[test]
 fn a_slow_sender_is_closed_only_while_others_wait_and_only_below_64_kbit() {
     for (others, step, survives) in [(0, 100, true), (20, 8 * KIB, true), (20, 7 * KIB, false)] {
         let mut rig = tight_input();
