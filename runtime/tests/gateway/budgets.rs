@@ -56,7 +56,7 @@ fn half_sent_messages_keep_out_no_small_message_and_no_large_one_for_long() {
 
     rig.pass(90 * SECOND);
     assert_eq!(rig.held().input_bytes, 0);
-    assert!(stuck[1..].iter().all(|&peer| rig.heard(peer) == SHED));
+    stuck[1..].iter().for_each(|&peer| assert_eq!(rig.heard(peer), SHED));
 }
 
 #[test]
