@@ -22,6 +22,8 @@ fn large(seq: u64) -> Value {
 /// A new user who has sent half of a large message, with the other half.
 fn half_sender(rig: &mut Rig, user: usize) -> (Peer, Vec<u8>) {
     let peer = rig.open(&user.to_string());
+    // It cannot answer in the middle of a frame.
+    rig[peer].is_mute = true;
     rig[peer].push(large(1));
     let rest = rig[peer].unread.split_off(100 * KIB);
     rig.settle();
