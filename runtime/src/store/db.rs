@@ -17,6 +17,9 @@ const STEPS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.s
 pub const FORMAT: i64 = STEPS.len() as i64;
 /// The bytes of a page.
 pub(super) const PAGE: u64 = 4096;
+/// The log is checkpointed at so many pages. Commits wait for that, about 2 ms for each megabyte,
+/// and a longer log would save nothing that can be measured.
+pub(super) const LOG_PAGES: u64 = 512;
 /// "Moor", which tells our databases from others.
 const APPLICATION: i64 = 0x4d6f_6f72;
 
@@ -48,17 +51,17 @@ impl Db {
                 "PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL"
             ))?;
         }
-        // FULL syncs the log at every commit. It is checkpointed at 16 MB. What is deleted is
-        // overwritten, or else a message that is erased later could have left a copy behind.
-        db.0.execute_batch(
+        // FULL syncs the log at every commit. What is deleted is overwritten, or else a message
+        // that is erased later could have left a copy behind.
+        db.0.execute_batch(&format!(
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = FULL;
              PRAGMA fullfsync = ON;
-             PRAGMA wal_autocheckpoint = 4000;
+             PRAGMA wal_autocheckpoint = {LOG_PAGES};
              PRAGMA journal_size_limit = 33554432;
              PRAGMA secure_delete = ON;
-             PRAGMA temp_store = MEMORY;",
-        )?;
+             PRAGMA temp_store = MEMORY;"
+        ))?;
         if !steps.is_empty() {
             let steps = steps.concat();
             db.0.execute_batch(&format!(

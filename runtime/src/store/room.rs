@@ -10,6 +10,7 @@ use moorline_core::store::Request;
 use moorline_core::time::{Instant, Now};
 use rusqlite::ErrorCode;
 
+use super::db::LOG_PAGES;
 use super::{Error, Result, ShardId, Store};
 
 /// The disk that a store's files are on.
@@ -60,7 +61,9 @@ impl Room {
     /// Says whether a message with a body of this length fits, and if so counts it.
     pub(super) fn take(&mut self, body: usize) -> bool {
         let Some(left) = self.allowance else { return true };
-        let after = left.checked_sub((body + OVERHEAD) as u64);
+        // A small one is written to the journal, to a page that it may not fill, and over the journal.
+        let copies = if body < super::log::DIRECT_BYTES { 3 } else { 1 };
+        let after = left.checked_sub((copies * body + OVERHEAD) as u64);
         self.allowance = after.or(self.allowance);
         after.is_some()
     }
@@ -164,10 +167,13 @@ impl Store {
 
         let page = super::db::PAGE;
         let limits = match spare {
-            Some(_) => (backlog / page, ALL_PAGES),
+            Some(_) => (LOG_PAGES.min(backlog / page), ALL_PAGES),
             // A log that could not be checkpointed would stop all writes, expiry's too. So the
             // database may grow only as far as there is space, with some left for the log.
-            None => (backlog / page / 8, (survey.database + space.saturating_sub(backlog)) / page),
+            None => (
+                LOG_PAGES.min(backlog / page / 8),
+                (survey.database + space.saturating_sub(backlog)) / page,
+            ),
         };
         if self.room.limits.replace(limits) != Some(limits) || has_failed {
             self.db.0.execute_batch(&format!(
