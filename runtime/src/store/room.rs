@@ -35,7 +35,7 @@ pub struct Survey {
     pub database: u64,
 }
 
-/// The most that the write-ahead log, and the journal, hold before they are moved into the tables.
+/// The most that the journal holds before it is moved into the tables.
 const BACKLOG: u64 = 16 * 1024 * 1024;
 /// What a message takes apart from its body, with its share of a channel's row and of marks.
 const OVERHEAD: usize = 512;
@@ -141,9 +141,10 @@ impl Store {
         }
     }
 
-    /// The space beyond the reserve and what the log needs, to grow and to be checkpointed.
+    /// The space beyond the reserve and what a fold needs: it fills pages and overwrites the
+    /// journal, first in the log and then in the database.
     fn spare(&self, survey: Survey) -> Option<u64> {
-        (survey.free + survey.reserved).checked_sub(self.room.wanted + 2 * self.room.backlog())
+        (survey.free + survey.reserved).checked_sub(self.room.wanted + 4 * self.room.backlog())
     }
 
     /// Decides how much the next transaction may write.
