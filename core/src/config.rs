@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::events::Events;
 use crate::heartbeat::Probing;
 use crate::issuers::Issuers;
+use crate::proxies::Proxies;
 use crate::rules::{Policy, Rules};
 use crate::webhook::Webhooks;
 
@@ -26,6 +27,8 @@ const DAY: u64 = 24 * HOUR;
 pub struct Config {
     /// The browser origins that may connect. `None` admits any.
     pub allowed_origins: Option<Vec<Origin>>,
+    /// Who may say what a client's address is.
+    pub proxies: Proxies,
     /// Sizes and counts that clients meet.
     pub limits: Limits,
     /// What one user may use.
@@ -183,6 +186,8 @@ table! {
         api_body_size: usize as "piece" = 16 * MIB,
         /// Connections with a session. By default, as many as the open-file limit leaves room for.
         connections: Option<NonZeroU64> as "some_count" = None,
+        /// Connections to the HTTP API, as far as the open-file limit leaves room for them.
+        api_connections: usize as "count" = 4096,
         /// Subscriptions of one connection.
         subscriptions: usize as "count" = 1000,
         /// Messages sent on a cursor and not yet acknowledged.
@@ -249,6 +254,12 @@ table! {
         grace: Duration as "span" = Duration::from_secs(10),
         /// For word from a shard, before it counts as dead and its sessions' `grace` begins.
         lease: Duration as "span" = Duration::from_secs(12),
+        /// On the HTTP API, for the whole head of a request, and for each further piece of its body.
+        api_read: Duration as "span" = Duration::from_secs(5),
+        /// On the HTTP API, for a caller to take more of an answer.
+        api_write: Duration as "span" = Duration::from_secs(10),
+        /// On the HTTP API, for a connection's next request.
+        api_idle: Duration as "span" = Duration::from_secs(30),
         /// At most, for a message or a receipt in a long poll.
         long_poll: Duration as "span" = Duration::from_secs(5 * MINUTE),
     }

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use moorline_core::token::Key;
 use subtle::ConstantTimeEq;
 
@@ -14,6 +16,7 @@ use crate::{Error, os};
 const SECRET: &str = "secret";
 const API_KEY: &str = "api-key";
 const URL: &str = "url";
+const CERTIFICATE: &str = "certificate.pem";
 
 /// Text that `Debug` does not show.
 #[derive(Clone)]
@@ -82,6 +85,11 @@ impl<'a> DataDir<'a> {
         self.read(URL)
     }
 
+    /// Where a gateway with TLS keeps a copy of the certificate that its client port shows.
+    pub fn certificate_file(self) -> PathBuf {
+        self.0.join(CERTIFICATE)
+    }
+
     /// Where a gateway keeps the API key that it made.
     pub fn api_key_file(self) -> PathBuf {
         self.0.join(API_KEY)
@@ -113,7 +121,8 @@ impl<'a> DataDir<'a> {
         touch(self.0.join("lock"))
     }
 
-    pub(crate) fn database(self) -> PathBuf {
+    /// The store.
+    pub fn database(self) -> PathBuf {
         self.0.join("moorline.db")
     }
 
@@ -145,6 +154,12 @@ impl<'a> DataDir<'a> {
 
     pub(crate) fn save_url(self, url: &str) -> Result<(), Error> {
         self.write(URL, url)
+    }
+
+    pub(crate) fn save_certificate(self, der: &[u8]) -> Result<(), Error> {
+        let lines: String = der.chunks(48).map(|line| STANDARD.encode(line) + "\n").collect();
+        let pem = format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n");
+        self.write(CERTIFICATE, &pem)
     }
 
     fn kept_or_new(self, name: &str, given: Option<Secret>) -> Result<Secret, Error> {

@@ -63,10 +63,26 @@ pub enum Error {
         /// What is wrong.
         msg: String,
     },
+    /// A certificate, key or OCSP response cannot be used.
+    #[error("cannot use {}: {msg}", path.display())]
+    Tls {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong.
+        msg: String,
+    },
     /// The store could not open.
     #[error("cannot open {}", path.display())]
     Store {
         /// The database.
+        path: PathBuf,
+        /// Why.
+        source: store::Error,
+    },
+    /// A store could not be copied, to a backup or from one.
+    #[error("cannot copy {}", path.display())]
+    Copy {
+        /// The database that was to be copied.
         path: PathBuf,
         /// Why.
         source: store::Error,

@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backup;
 pub mod client;
 mod data_dir;
 mod error;
@@ -26,6 +27,7 @@ mod server;
 mod settings;
 pub mod shard;
 pub mod store;
+pub mod tls;
 mod web;
 
 pub use moorline_core as core;

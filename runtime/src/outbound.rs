@@ -9,12 +9,7 @@ use reqwest::{Client, Response, Url, redirect};
 /// follows no redirect, and takes no proxy from the environment.
 pub(crate) fn client(url: &Url, timeout: Duration) -> reqwest::Result<Client> {
     // A program that embeds the gateway may have installed a provider of its own.
-    #[allow(
-        deprecated,
-        reason = "its lack is post-quantum key exchange, and tokens need `ring` anyway"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    _ = provider.install_default();
+    _ = std::sync::Arc::unwrap_or_clone(crate::tls::provider()).install_default();
     let builder = Client::builder()
         .user_agent(concat!("moorline/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

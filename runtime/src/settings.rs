@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use moorline_core::config::{Buffers, Config, Limits, Origin, Quotas, Retention, Timeouts, Tokens};
 use moorline_core::events::Events;
 use moorline_core::issuers::Issuers;
+use moorline_core::proxies::Proxies;
 use moorline_core::rules::Rules;
 use moorline_core::webhook::Webhooks;
 use serde::Deserialize;
 use toml::de::DeTable;
 
+use crate::tls::TlsFiles;
 use crate::{Error, Secret};
 
 /// The data directory, unless another is named.
@@ -25,6 +27,10 @@ pub struct Settings {
     pub listen: SocketAddr,
     /// Where the HTTP API listens.
     pub api_listen: SocketAddr,
+    /// Gives the client port TLS.
+    pub tls: Option<TlsFiles>,
+    /// Gives the HTTP API TLS.
+    pub api_tls: Option<TlsFiles>,
     /// Where everything durable is kept.
     pub data_dir: PathBuf,
     /// The number of shards. The default is one per core.
@@ -53,6 +59,8 @@ impl Settings {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7400).into(),
             api_listen: (Ipv4Addr::LOCALHOST, 7401).into(),
+            tls: None,
+            api_tls: None,
             data_dir: data_dir.into(),
             threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             secret: None,
@@ -74,6 +82,7 @@ impl Settings {
         let file = File::parse(&text).map_err(|(offset, msg)| at(offset, msg))?;
         let config = Config {
             allowed_origins: file.allowed_origins,
+            proxies: file.proxies,
             limits: file.limits,
             quotas: file.quotas,
             timeouts: file.timeouts,
@@ -98,7 +107,14 @@ impl Settings {
 
         let defaults = Self::default();
         let beside_file = |dir: Directory| path.parent().unwrap_or(Path::new("")).join(dir.0);
+        let tls = |TlsTable { cert, key, ocsp }| TlsFiles {
+            cert: beside_file(cert),
+            key: beside_file(key),
+            ocsp: ocsp.map(beside_file),
+        };
         Ok(Self {
+            tls: file.tls.map(tls),
+            api_tls: file.api_tls.map(tls),
             listen: file.listen.map_or(defaults.listen, |address| address.0),
             api_listen: file.api_listen.map_or(defaults.api_listen, |address| address.0),
             threads: file.threads.map_or(defaults.threads, |threads| threads.0),
@@ -117,6 +133,9 @@ struct File {
     data_dir: Option<Directory>,
     threads: Option<Threads>,
     allowed_origins: Option<Vec<Origin>>,
+    tls: Option<TlsTable>,
+    api_tls: Option<TlsTable>,
+    proxies: Proxies,
     limits: Limits,
     quotas: Quotas,
     timeouts: Timeouts,
@@ -127,6 +146,14 @@ struct File {
     events: Events,
     channels: Rules,
     webhooks: Webhooks,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TlsTable {
+    cert: Directory,
+    key: Directory,
+    ocsp: Option<Directory>,
 }
 
 impl File {
@@ -171,7 +198,7 @@ fn locate(text: &str, key: &str, pattern: Option<&str>) -> Option<usize> {
     Some(table.get(key)?.span().start)
 }
 
-/// A directory, as a flag or the file gives it.
+/// A directory or a file, as a flag or the file gives it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "PathBuf")]
 pub struct Directory(pub PathBuf);

@@ -1,5 +1,7 @@
 //! A user's open connections. Unlike their sessions, these are known only to the nodes that have them.
 
+use std::net::IpAddr;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -23,6 +25,9 @@ pub struct Connection {
     pub node: String,
     /// The session that it holds.
     pub session: SessionId,
+    /// The client's IP address. Behind a proxy, that takes `[proxies]`.
+    #[schema(required, value_type = Option<String>)]
+    pub address: Option<IpAddr>,
     /// How long it has been open.
     pub age_ms: u64,
     /// How long ago its last byte came.

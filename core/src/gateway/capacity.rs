@@ -1,5 +1,6 @@
-//! How many connections a process takes. This one count is all that its shards share.
+//! How many connections a process takes. These counts are all that its shards share.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::config::Config;
@@ -12,6 +13,27 @@ pub struct Capacity {
     sockets: usize,
     shards: usize,
     seated: AtomicUsize,
+    api: Api,
+}
+
+/// The HTTP API has descriptors of its own, and borrows more from seats that are empty.
+#[derive(Debug, Default)]
+struct Api {
+    most: usize,
+    own: usize,
+    /// The descriptors that seats and borrowers have between them.
+    shared: usize,
+    open: AtomicUsize,
+}
+
+/// A connection's place on the HTTP API, which is free again once this is dropped.
+#[derive(Debug)]
+pub struct ApiSeat(Arc<Capacity>);
+
+impl Drop for ApiSeat {
+    fn drop(&mut self) {
+        self.0.api.open.fetch_sub(1, Relaxed);
+    }
 }
 
 /// `limits.connections` asks for more than the process may open.
@@ -34,16 +56,24 @@ impl Capacity {
         let reserved = (64 + 72 * shards + posts + open_files / 128).min(open_files / 3);
         let sockets = open_files - reserved;
         let most = sockets - (open_files / 64).max(16).min(sockets / 2);
+        let own = (reserved / 8).min(32) + open_files / 128;
+        let api = Api {
+            most: config.limits.api_connections.min(own + most / 4),
+            own,
+            shared: most,
+            open: AtomicUsize::new(0),
+        };
         match config.limits.connections.map_or(most, |wanted| wanted.get() as usize) {
             wanted if wanted > most => Err(TooFewFiles { wanted, open_files, most }),
-            seats => Ok(Self { seats, sockets, shards, seated: AtomicUsize::new(0) }),
+            seats => Ok(Self { seats, sockets, shards, seated: AtomicUsize::new(0), api }),
         }
     }
 
     /// For one shard that descriptors do not limit.
     pub(super) fn of(config: &Config) -> Self {
         let seats = config.limits.connections.map_or(usize::MAX, |most| most.get() as usize);
-        Self { seats, sockets: usize::MAX, shards: 1, seated: AtomicUsize::new(0) }
+        let api = Api { shared: usize::MAX, ..Api::default() };
+        Self { seats, sockets: usize::MAX, shards: 1, seated: AtomicUsize::new(0), api }
     }
 
     /// The most connections that may have a session at once.
@@ -51,8 +81,21 @@ impl Capacity {
         self.seats
     }
 
+    /// A place for one more connection to the HTTP API, if there is any.
+    pub fn take_api_seat(self: &Arc<Self>) -> Option<ApiSeat> {
+        let empty = self.api.shared.saturating_sub(self.seated.load(Relaxed));
+        let most = self.api.most.min(self.api.own.saturating_add(empty));
+        let take = |open| (open < most).then_some(open + 1);
+        self.api.open.fetch_update(Relaxed, Relaxed, take).ok().map(|_| ApiSeat(self.clone()))
+    }
+
+    fn lent(&self) -> usize {
+        self.api.open.load(Relaxed).saturating_sub(self.api.own)
+    }
+
     pub(super) fn take_seat(&self) -> bool {
-        let take = |seated| (seated < self.seats).then_some(seated + 1);
+        let seats = self.seats.min(self.api.shared - self.lent());
+        let take = |seated| (seated < seats).then_some(seated + 1);
         self.seated.fetch_update(Relaxed, Relaxed, take).is_ok()
     }
 
@@ -62,13 +105,27 @@ impl Capacity {
 
     /// One shard's part of the descriptors that no seated connection has.
     pub(super) fn standing_room(&self) -> usize {
-        (self.sockets - self.seated.load(Relaxed)).div_ceil(self.shards)
+        self.sockets.saturating_sub(self.seated.load(Relaxed) + self.lent()).div_ceil(self.shards)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_api_borrows_only_empty_seats_and_keeps_its_own_when_there_are_none() {
+        let capacity = Arc::new(Capacity::new(&Config::default(), 2, 20_000).unwrap());
+        let fill = || std::iter::repeat_with(|| capacity.take_seat()).take_while(|&it| it).count();
+        let fill_api = || std::iter::from_fn(|| capacity.take_api_seat()).collect::<Vec<_>>();
+        let callers = fill_api();
+        assert_eq!(callers.len(), 4096);
+        let seated = fill();
+        assert_eq!(seated + callers.len(), capacity.connections() + capacity.api.own);
+        drop(callers);
+        assert_eq!(seated + fill(), capacity.connections());
+        assert_eq!(fill_api().len(), 188);
+    }
 
     #[test]
     fn the_default_cap_leaves_descriptors_for_handshakes_and_for_the_rest() {

@@ -1,6 +1,7 @@
 //! What is kept for one connection. An idle one owns no buffer.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::ops::{Index, IndexMut};
 
 use slab::Slab;
@@ -58,6 +59,10 @@ pub(super) struct Conn {
     pub pulse: Pulse,
     /// The bytes of its input that are on the budget's books.
     pub held: u32,
+    /// The bytes of its input that the adapter holds, such as part of a TLS record.
+    pub beneath: u32,
+    /// The client's, as far as it is known.
+    pub address: Option<IpAddr>,
     /// Whether it has ever finished a message that was not small.
     pub has_sent_large: bool,
 }
@@ -166,6 +171,8 @@ impl Conns {
             output: Output::default(),
             pulse: Pulse::default(),
             held: 0,
+            beneath: 0,
+            address: None,
             has_sent_large: false,
         });
         ConnId { slot: slot as u32, serial: self.serial }

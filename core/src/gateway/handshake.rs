@@ -24,6 +24,7 @@ impl Gateway {
         let upgraded = match reader.push(input, self.config.limits.request_size) {
             Ok(None) => return &mut [],
             Ok(Some((request, used))) => {
+                self.note_forwarding(id, &request);
                 is_head = request.method() == Method::HEAD;
                 if self.serve_script(id, &request, is_head) {
                     return &mut [];

@@ -45,6 +45,7 @@ impl Gateway {
             Some(Connection {
                 node: node.into(),
                 session: session.hold.session,
+                address: conn.address,
                 age_ms: millis(self.now.mono - conn.since),
                 silent_ms: millis(self.now.mono - conn.heard),
                 rtt: conn.pulse.round_trip(),

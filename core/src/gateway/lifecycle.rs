@@ -3,6 +3,7 @@
 //! Any stage may skip ahead, none goes back, and every change is reported as a [`Transition`].
 
 use std::mem;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use super::conn::{Active, ConnId, Phase, State};
@@ -66,6 +67,8 @@ pub enum Cause {
 pub struct Transition {
     /// The connection.
     pub conn: ConnId,
+    /// Its client's address, as far as that is known.
+    pub address: Option<IpAddr>,
     /// The stage that it left.
     pub from: Stage,
     /// The stage that it entered.
@@ -203,6 +206,7 @@ impl Gateway {
         debug_assert!(from < to);
         self.actions.push_back(Action::Transition(Transition {
             conn: id,
+            address: conn.address,
             from,
             to,
             cause,

@@ -39,6 +39,7 @@ mod signal;
 mod sorted;
 mod stats;
 mod subscribe;
+mod transport;
 mod turns;
 mod waitlist;
 
@@ -50,7 +51,7 @@ use rand_chacha::ChaCha12Rng;
 use slab::Slab;
 
 pub use calls::CallId;
-pub use capacity::{Capacity, TooFewFiles};
+pub use capacity::{ApiSeat, Capacity, TooFewFiles};
 pub use conn::ConnId;
 pub use inspect::Vitals;
 pub use intake::READ_SIZE;

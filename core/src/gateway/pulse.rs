@@ -110,9 +110,11 @@ impl Gateway {
     /// Bytes have been read, and served as far as they can be.
     pub(super) fn note_input(&mut self, id: ConnId) {
         let now = self.now.mono;
-        let Some(Conn { state, pulse, output, armed, .. }) = self.conns.get_mut(id) else { return };
+        let Some(Conn { state, pulse, output, armed, beneath, .. }) = self.conns.get_mut(id) else {
+            return;
+        };
         let State::Active(Active { decoder, phase: Phase::Open(_), .. }) = state else { return };
-        let is_partial = decoder.buffered() > 0;
+        let is_partial = decoder.buffered() > 0 || *beneath > 0;
         if is_partial {
             (pulse.stirred, pulse.zombie) = (now, Zombie::No);
         }

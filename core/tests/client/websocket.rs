@@ -232,6 +232,7 @@ fn a_response_may_have_32_kib() {
 fn a_url_gives_its_address_and_request_or_says_what_is_wrong() {
     for (url, host, port, start) in [
         ("ws://a.test", "a.test", 80, "GET /ws HTTP/1.1\r\nHost: a.test\r\n"),
+        ("WSS://a.test", "a.test", 443, "GET /ws HTTP/1.1\r\nHost: a.test\r\n"),
         ("ws://[::1]:7400/x?y=1", "::1", 7400, "GET /x?y=1 HTTP/1.1\r\nHost: [::1]:7400\r\n"),
     ] {
         let (endpoint, mut request) = (url.parse::<Endpoint>().unwrap(), Vec::new());
@@ -242,7 +243,6 @@ fn a_url_gives_its_address_and_request_or_says_what_is_wrong() {
     for (url, cause) in [
         ("a.test:7400", "ws://"),
         ("http://a.test", "does not start"),
-        ("wss://a.test", "TLS"),
         ("ws://a.test:99999", "port"),
         ("ws://me@a.test", "user name"),
         ("ws://:1", "no host"),

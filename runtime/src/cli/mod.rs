@@ -1,9 +1,12 @@
 //! The command line: its flags, and how they combine with the environment and the file.
 
+mod backup;
+mod doctor;
 mod publish;
 mod serve;
 mod subscribe;
 mod target;
+mod tls;
 mod token;
 
 use std::env::{self, VarError};
@@ -12,7 +15,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use moorline::{Address, Directory, Secret, Settings};
 
 const SECRETS: &str = "\
@@ -44,6 +47,18 @@ enum Command {
     Call(publish::Call),
     /// Print a channel's messages as JSON Lines
     Sub(subscribe::Subscribe),
+    /// Check this machine against a number of connections, and change nothing
+    Doctor(doctor::Doctor),
+    /// Copy the store into one file, while the gateway runs or not
+    Backup(backup::Backup),
+    /// Make a backup the store of a gateway that is stopped
+    Restore(backup::Restore),
+    /// Print a script that lets a shell complete commands and flags
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Which gateway is meant. Flags beat variables, which beat the file.
@@ -73,6 +88,15 @@ impl Cli {
             self.gateway.listen.is_some() || settings.listen != Settings::default().listen;
         let outcome = match self.command {
             Command::Serve(serve) => runtime.block_on(serve.run(settings)),
+            Command::Doctor(doctor) => doctor.run(&settings),
+            Command::Backup(backup) => backup.run(&settings),
+            Command::Restore(restore) => restore.run(&settings),
+            Command::Completions { shell } => {
+                // `generate` would panic at a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "moorline", &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
             Command::Token(token) => token.run(settings),
             Command::Pub(publish) => runtime.block_on(publish.run(settings, is_listen_set)),
             Command::Call(call) => runtime.block_on(call.run(settings, is_listen_set)),

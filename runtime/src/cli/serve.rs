@@ -12,6 +12,8 @@ pub(super) struct Serve {
     /// Threads that serve connections [default: one per core]
     #[arg(long, env = "MOORLINE_THREADS", value_name = "N", value_parser = threads)]
     threads: Option<Threads>,
+    #[command(flatten)]
+    tls: super::tls::Tls,
 }
 
 impl Serve {
@@ -25,6 +27,7 @@ impl Serve {
             .with_writer(std::io::stderr)
             .init();
         settings.threads = self.threads.map_or(settings.threads, |threads| threads.0);
+        self.tls.apply(&mut settings)?;
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the open-file limit")?;
         let interrupted = super::interrupted()?;
         let server = Server::start(settings.clone())?;
@@ -57,8 +60,8 @@ fn banner(server: &Server, settings: &Settings) -> Result<String> {
     Ok(format!(
         "Moorline {version} is running ({threads} thread(s), up to {connections} connections).
 
-  clients   ws://{addr}/ws
-  HTTP API  http://{api_addr}  (its key is in {key})
+  clients   ws{s}://{addr}/ws
+  HTTP API  http{api_s}://{api_addr}  (its key is in {key})
   console   {api_url}/console/
   data      {dir}
 
@@ -69,6 +72,8 @@ Try it from two other terminals{same_secret}:
 
 ",
         version = env!("CARGO_PKG_VERSION"),
+        s = if settings.tls.is_some() { "s" } else { "" },
+        api_s = if settings.api_tls.is_some() { "s" } else { "" },
         threads = settings.threads,
         connections = server.most_connections(),
         addr = server.addr(),
@@ -77,6 +82,6 @@ Try it from two other terminals{same_secret}:
     ))
 }
 
-fn threads(text: &str) -> Result<Threads, String> {
+pub(super) fn threads(text: &str) -> Result<Threads, String> {
     Ok(text.trim().parse::<usize>().map_err(|cause| cause.to_string())?.try_into()?)
 }

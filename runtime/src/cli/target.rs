@@ -1,10 +1,12 @@
 //! What `pub` and `sub` share: finding the gateway, and connecting with a token of their own.
 
 use std::future::ready;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use moorline::client::{Cause, Config, Error};
+use moorline::client::{Builder, Cause, Config, Error};
 use moorline::core::{code, name};
+use moorline::tls::Trust;
 use moorline::{Claims, Client, DataDir, Settings, client_url, fresh_claims};
 
 #[derive(clap::Args)]
@@ -16,6 +18,10 @@ pub(super) struct Target {
     /// listen address if one is set, else that of the gateway that last started in the data directory]
     #[arg(long, value_delimiter = ',')]
     url: Vec<String>,
+    /// For wss://, a PEM file with a private CA or the gateway's own certificate [default: with --url
+    /// the system's CAs, else the certificate of the gateway in the data directory]
+    #[arg(long, env = "MOORLINE_CA", value_name = "FILE")]
+    ca: Option<PathBuf>,
 }
 
 impl Target {
@@ -28,12 +34,19 @@ impl Target {
         config: Config,
     ) -> Result<Client> {
         let dir = DataDir::new(&settings.data_dir);
+        let saved = dir.url()?;
+        let had_tls = saved.as_ref().is_some_and(|url| url.starts_with("wss:"));
+        let has_tls = had_tls || settings.tls.is_some();
+        let ca =
+            self.ca.or_else(|| (had_tls && self.url.is_empty()).then(|| dir.certificate_file()));
         let mut urls = self.url.into_iter();
         let url = match urls.next() {
             Some(url) => url,
             // With port 0, only the gateway knows where it is.
-            None if is_listen_set && settings.listen.port() != 0 => client_url(settings.listen),
-            None => dir.url()?.unwrap_or_else(|| client_url(Settings::default().listen)),
+            None if is_listen_set && settings.listen.port() != 0 => {
+                client_url(settings.listen, has_tls)
+            }
+            None => saved.unwrap_or_else(|| client_url(Settings::default().listen, has_tls)),
         };
         let source = match settings.secret {
             Some(_) => "MOORLINE_SECRET".into(),
@@ -45,10 +58,14 @@ impl Target {
             ready(Ok(key.sign(&Claims { sub, iat, jti, ..rights.clone() })))
         };
         let builder = Client::builder(&url, tokens)?.fallbacks(urls.as_slice())?;
+        let builder = ca.map(Trust::file).transpose()?.into_iter().fold(builder, Builder::trust);
         let url = urls.fold(url, |all, url| format!("{all} or {}", url.trim()));
         match builder.config(config).connect().await {
             Err(Error::Closed(Cause::Gateway { code: code::UNAUTHORIZED, msg })) => {
                 bail!("the gateway at {url} refused a token signed with {source}: {msg}")
+            }
+            Err(Error::Closed(Cause::Transport(cause))) if cause.contains("certificate") => {
+                bail!("{cause}; --ca names a private CA, or the gateway's own certificate")
             }
             result => result
                 .with_context(|| format!("no gateway at {url} (is `moorline serve` running?)")),

@@ -5,13 +5,13 @@ use std::{fmt, io};
 
 use moorline_core::client::WsClient;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 
 use super::clock::Clock;
+use super::dial::dial;
 use super::driver::Driver;
 use super::shared::Shared;
 use super::{Client, Config, Endpoint, Error};
-use crate::os;
+use crate::tls::Trust;
 
 /// What a token source fails with. It is asked again later, unless the error is a
 /// [`TokenError::Fatal`](super::TokenError::Fatal).
@@ -24,6 +24,7 @@ pub struct Builder<T> {
     tokens: T,
     config: Config,
     seed: Option<u64>,
+    trust: Option<Trust>,
 }
 
 impl Client {
@@ -43,8 +44,14 @@ impl Client {
         T: FnMut() -> Token,
         Token: Future<Output = Result<String, BoxError>>,
     {
-        Builder { endpoints: Vec::new(), tokens, config: Config::default(), seed: None }
-            .fallbacks([url])
+        Builder {
+            endpoints: Vec::new(),
+            tokens,
+            config: Config::default(),
+            seed: None,
+            trust: None,
+        }
+        .fallbacks([url])
     }
 }
 
@@ -70,6 +77,11 @@ where
     /// Replaces the default settings.
     pub fn config(self, config: Config) -> Self {
         Self { config, ..self }
+    }
+
+    /// Says whom to take for the gateway at a `wss://` URL. The default is [`Trust::system`].
+    pub fn trust(self, trust: Trust) -> Self {
+        Self { trust: Some(trust), ..self }
     }
 
     /// Makes the client repeatable, for a simulation: its randomness comes from `seed`, and it
@@ -101,12 +113,13 @@ where
         T: Send + 'static,
         Token: Send + 'static,
     {
-        let (client, driver) = self.build(tcp);
+        let trust = self.trust.clone();
+        let (client, driver) = self.build(move |endpoint| dial(endpoint, trust.clone()));
         tokio::spawn(driver);
         client
     }
 
-    /// Makes a client whose streams come from `connect`, and its driver. The client does nothing
+    /// Makes a client whose streams, TLS included, come from `connect`, and its driver. It does nothing
     /// unless the caller polls the driver, which ends when the client has stopped.
     pub fn build<C, Dial, S>(self, connect: C) -> (Client, impl Future<Output = ()>)
     where
@@ -127,26 +140,5 @@ where
 impl<T> fmt::Debug for Builder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("endpoints", &self.endpoints).finish_non_exhaustive()
-    }
-}
-
-async fn tcp(endpoint: Arc<Endpoint>) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect((endpoint.host(), endpoint.port())).await?;
-    stream.set_nodelay(true)?;
-    socket2::SockRef::from(&stream).set_tcp_keepalive(&os::keepalive(&Default::default()))?;
-    Ok(stream)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_stream_has_tcp_keepalive() -> Result<(), BoxError> {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-        let stream = tcp(Arc::new(format!("ws://{}", listener.local_addr()?).parse()?)).await?;
-        let socket = socket2::SockRef::from(&stream);
-        assert_eq!((socket.keepalive()?, socket.tcp_keepalive_time()?.as_secs()), (true, 120));
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 
 mod builder;
 mod clock;
+mod dial;
 mod driver;
 mod handle;
 mod shared;

@@ -1,7 +1,8 @@
 //! Listens on a port, and deals its connections out to the shards in turn.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::Stream;
@@ -9,6 +10,8 @@ use moorline_core::config::Timeouts;
 use socket2::{Domain, Socket, Type};
 use tokio::sync::mpsc;
 
+use crate::shard::Accepted;
+use crate::tls::Acceptor;
 use crate::{Error, os};
 
 /// The kernel lowers this to `net.core.somaxconn`.
@@ -26,13 +29,12 @@ const UNSENT_BYTES: u32 = 128 * 1024;
 pub(super) struct Port {
     listener: TcpListener,
     addr: SocketAddr,
-    shards: Vec<mpsc::Sender<TcpStream>>,
+    shards: Vec<mpsc::Sender<(TcpStream, IpAddr)>>,
 }
 
 /// One shard's end of a [`Port`].
 pub(super) struct Door {
-    streams: mpsc::Receiver<TcpStream>,
-    addr: SocketAddr,
+    streams: mpsc::Receiver<(TcpStream, IpAddr)>,
 }
 
 impl Port {
@@ -45,7 +47,7 @@ impl Port {
             listen(addr, timeouts).map_err(Error::io(format!("listen on {addr}")))?;
         let door = |_| {
             let (sender, streams) = mpsc::channel(WAITING);
-            (sender, Door { streams, addr })
+            (sender, Door { streams })
         };
         let (shards, doors) = (0..shards).map(door).unzip();
         Ok((Self { listener, addr, shards }, doors))
@@ -62,7 +64,8 @@ impl Port {
             let mut is_failing = false;
             for shard in self.shards.iter().cycle() {
                 // Taken off this runtime, so that any shard's can watch it.
-                match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
+                let accepted = listener.accept().await;
+                match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer.ip()))) {
                     Ok(stream) => {
                         is_failing = false;
                         _ = shard.send(stream).await;
@@ -101,33 +104,24 @@ fn listen(addr: SocketAddr, timeouts: &Timeouts) -> io::Result<(TcpListener, Soc
 
 impl Door {
     /// Never ends: a shard stops by being told to.
-    async fn next(&mut self) -> tokio::net::TcpStream {
-        while let Some(stream) = self.streams.recv().await {
+    pub(super) async fn next(&mut self) -> (tokio::net::TcpStream, IpAddr) {
+        while let Some((stream, peer)) = self.streams.recv().await {
             match tokio::net::TcpStream::from_std(stream) {
-                Ok(stream) => return stream,
+                Ok(stream) => return (stream, peer),
                 Err(error) => tracing::warn!(%error, "cannot watch a new connection"),
             }
         }
         std::future::pending().await
     }
 
-    pub(super) fn into_stream(self) -> impl Stream<Item = tokio::net::TcpStream> {
-        futures_util::stream::unfold(self, async |mut door| Some((door.next().await, door)))
-    }
-}
-
-impl axum::serve::Listener for Door {
-    type Io = tokio::net::TcpStream;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        let stream = self.next().await;
-        let peer = stream.peer_addr().unwrap_or(self.addr);
-        (stream, peer)
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        Ok(self.addr)
+    pub(super) fn into_stream(
+        self,
+        tls: Option<Arc<Acceptor>>,
+    ) -> impl Stream<Item = Accepted<tokio::net::TcpStream>> {
+        futures_util::stream::unfold((self, tls), async |(mut door, tls)| {
+            let (stream, peer) = door.next().await;
+            Some((Accepted { stream, peer: Some(peer), tls: tls.clone() }, (door, tls)))
+        })
     }
 }
 

@@ -1,11 +1,13 @@
 //! A whole gateway on real sockets and a real disk: a thread per shard, and one for the store.
 
 mod accept;
+mod api_port;
 mod disk;
 mod http;
 mod key_sets;
 mod metrics;
 mod node;
+mod secure;
 mod store_thread;
 mod webhook_metrics;
 mod webhooks;
@@ -25,7 +27,9 @@ use crate::data_dir::{ApiKeys, DataDir, Lock};
 use crate::shard::{self, Shard};
 use crate::{Error, Settings, os};
 use accept::{Door, Port};
+use api_port::ApiPort;
 use node::Node;
+use secure::Secure;
 
 /// How long requests of the HTTP API get to finish once their shard has stopped.
 const API_GRACE: Duration = Duration::from_secs(2);
@@ -36,6 +40,7 @@ pub struct Server {
     addr: SocketAddr,
     api_addr: SocketAddr,
     node: Arc<Node>,
+    secure: Secure,
     api_key: ApiKeys,
     config: Arc<Config>,
     capacity: Arc<Capacity>,
@@ -51,6 +56,7 @@ impl Server {
     /// Opens the data directory, listens on both ports and starts serving.
     pub fn start(settings: Settings) -> Result<Self, Error> {
         settings.config.check()?;
+        let secure = Secure::load(&settings)?;
         let dir = DataDir::new(&settings.data_dir);
         let lock = dir.lock()?;
         let config = Arc::new(settings.config);
@@ -79,10 +85,12 @@ impl Server {
             threads: Vec::new(),
             _lock: lock,
             node: Arc::new(Node::new(capacity.connections(), key)),
+            secure,
             api_key,
             config,
             capacity,
         };
+        server.secure.save_certificate()?;
         dir.save_url(&server.url())?;
 
         let (to_store, requests) = std::sync::mpsc::channel();
@@ -102,16 +110,24 @@ impl Server {
             server.spawn_shard(index, shard, [door, api_door], ports.take(), store)?;
         }
         if !key_sets.wants.is_empty() {
-            server.spawn_key_sets(key_sets)?;
+            let shards = server.shards.clone();
+            server.spawn_until_stopped("keys", async move { key_sets.run(&shards).await })?;
+        }
+        if server.secure.ports().next().is_some() {
+            server.spawn_until_stopped("tls", server.secure.clone().keep_current())?;
         }
         Ok(server)
     }
 
-    fn spawn_key_sets(&mut self, key_sets: key_sets::KeySets) -> Result<(), Error> {
-        let (shards, stopping) = (self.shards.clone(), self.stopping.subscribe());
-        self.spawn_outbound("keys", async move {
+    fn spawn_until_stopped(
+        &mut self,
+        name: &str,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<(), Error> {
+        let stopping = self.stopping.subscribe();
+        self.spawn_outbound(name, async move {
             tokio::select! {
-                () = key_sets.run(&shards) => {}
+                () = work => {}
                 () = stopped(stopping) => {}
             }
         })
@@ -170,6 +186,14 @@ impl Server {
             &self.webhooks,
             index,
         );
+        let api = ApiPort {
+            config: self.config.clone(),
+            capacity: self.capacity.clone(),
+            tls: self.secure.api.clone(),
+            router,
+            stopping: self.stopping.subscribe(),
+        };
+        let tls = self.secure.clients.clone();
         let (stopping, patience) = (self.stopping.clone(), self.config.timeouts.close * 2);
         self.spawn(format!("shard-{index}"), move || {
             runtime.block_on(async {
@@ -177,15 +201,14 @@ impl Server {
                 for port in ports.into_iter().flatten() {
                     tokio::spawn(port.accept_until(stopped()));
                 }
-                let api = axum::serve(api_door, router).with_graceful_shutdown(stopped());
-                let api = tokio::spawn(api.into_future());
+                let api = tokio::spawn(api.serve(api_door));
                 // A store that has died, or a disk that hangs, would never let the shard settle.
                 let overdue = async {
                     stopped().await;
                     tokio::time::sleep(patience).await;
                 };
                 tokio::select! {
-                    () = shard.run(door.into_stream(), store, os::wall_clock) => {}
+                    () = shard.run(door.into_stream(tls), store, os::wall_clock) => {}
                     () = overdue => {}
                 }
                 _ = tokio::time::timeout(API_GRACE, api).await;
@@ -216,12 +239,13 @@ impl Server {
 
     /// The URL at which a client on this machine connects.
     pub fn url(&self) -> String {
-        client_url(self.addr)
+        client_url(self.addr, self.secure.clients.is_some())
     }
 
     /// The base URL of the HTTP API, for a backend on this machine.
     pub fn api_url(&self) -> String {
-        format!("http://{}", reachable(self.api_addr))
+        let scheme = if self.secure.api.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", reachable(self.api_addr))
     }
 
     /// The connection cap: `limits.connections`, or what the open-file limit leaves room for.
@@ -298,8 +322,8 @@ pub fn fresh_claims(user: &str) -> Claims {
 }
 
 /// The URL at which a client on this machine reaches a gateway that listens on `addr`.
-pub fn client_url(addr: SocketAddr) -> String {
-    format!("ws://{}/ws", reachable(addr))
+pub fn client_url(addr: SocketAddr, has_tls: bool) -> String {
+    format!("{}://{}/ws", if has_tls { "wss" } else { "ws" }, reachable(addr))
 }
 
 fn reachable(mut addr: SocketAddr) -> SocketAddr {

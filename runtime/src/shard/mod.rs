@@ -3,9 +3,11 @@
 //! A shard is generic over its listener and streams, and takes its store and wall clock as
 //! functions, so a simulated network can run it unchanged.
 
+mod layer;
 mod sockets;
 
 use std::future::poll_fn;
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -26,6 +28,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Sleep;
 
+use crate::tls::Acceptor;
 use sockets::Sockets;
 
 /// Work per turn is bounded, so that accepting, reading and writing cannot starve one another.
@@ -39,6 +42,24 @@ enum Input {
     Call(Call, oneshot::Sender<Response>),
     Look(Box<dyn FnOnce(&Gateway) + Send>),
     Stop,
+}
+
+/// A stream for a shard to serve.
+#[derive(Debug)]
+pub struct Accepted<S> {
+    /// The stream, from which nothing has been read.
+    pub stream: S,
+    /// The address of its other end.
+    pub peer: Option<IpAddr>,
+    /// What ends its TLS.
+    pub tls: Option<Arc<Acceptor>>,
+}
+
+impl<S> Accepted<S> {
+    /// A stream in plain text, from no known address.
+    pub fn bare(stream: S) -> Self {
+        Self { stream, peer: None, tls: None }
+    }
 }
 
 /// What a shard has done and what it holds.
@@ -141,7 +162,7 @@ impl Shard {
     /// whose answers must come back through [`Handle::deliver`].
     pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
         self,
-        listener: impl Stream<Item = S>,
+        listener: impl Stream<Item = Accepted<S>>,
         store: impl FnMut(Vec<Request>),
         wall_clock: impl Fn() -> WallTime,
     ) {
@@ -184,7 +205,7 @@ impl Shard {
 }
 
 /// A timer that is early costs one idle turn, which is less than moving it at every turn.
-fn sleep_until(
+pub(crate) fn sleep_until(
     mut sleep: Pin<&mut Sleep>,
     at: tokio::time::Instant,
     cx: &mut Context<'_>,
@@ -213,15 +234,16 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
         &mut self,
         cx: &mut Context<'_>,
         now: Now,
-        mut listener: Pin<&mut impl Stream<Item = S>>,
+        mut listener: Pin<&mut impl Stream<Item = Accepted<S>>>,
     ) -> bool {
         while let Poll::Ready(Some(input)) = self.inputs.poll_recv(cx) {
             self.take(now, input);
         }
         let mut accepted = 0;
-        while accepted < ACCEPTS_PER_TURN && !self.stopping {
+        let is_crowded = self.sockets.is_crowded();
+        while accepted < ACCEPTS_PER_TURN && !self.stopping && !is_crowded {
             let Poll::Ready(Some(stream)) = listener.as_mut().poll_next(cx) else { break };
-            self.sockets.insert(self.gateway.handle_accept(now), stream);
+            self.sockets.accept(&mut self.gateway, now, stream);
             accepted += 1;
         }
         self.sockets.serve_ready(cx, &mut self.gateway, now, READS_PER_TURN);
@@ -232,7 +254,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
         for _ in 0..WRITES_PER_TURN {
             let Some(transmit) = self.gateway.poll_transmit() else { break };
             let conn = transmit.conn;
-            match self.sockets.write(conn, transmit.bytes) {
+            let written = self.sockets.write(conn, transmit.bytes);
+            self.sockets.keep_unsent(conn, &self.gateway);
+            match written {
                 Ok(count) => self.gateway.handle_written(now, conn, count),
                 Err(_) => self.gateway.handle_hangup(now, conn),
             }
@@ -271,8 +295,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Transition(Transition { conn, from, to, cause, spent, code }) => {
-                tracing::debug!(%conn, ?from, ?to, ?cause, ?spent, code, "transition");
+            Action::Transition(Transition { conn, address, from, to, cause, spent, code }) => {
+                tracing::debug!(%conn, ?address, ?from, ?to, ?cause, ?spent, code, "transition");
                 if to == Stage::Closed {
                     self.sockets.remove(conn);
                 }

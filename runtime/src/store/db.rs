@@ -36,11 +36,8 @@ impl Db {
         connection.set_prepared_statement_cache_capacity(128);
         let db = Self(connection);
         let is_new = db.number("SELECT count(*) FROM sqlite_schema")? == 0;
-        if !is_new && db.number("PRAGMA application_id")? != APPLICATION {
-            return Err(Error::Foreign);
-        }
-        let found = if is_new { 0 } else { db.number("PRAGMA user_version")? };
-        let steps = STEPS.get(found as usize..).ok_or(Error::NewerFormat(found))?;
+        let found = if is_new { 0 } else { format_of(&db.0)? };
+        let steps = &STEPS[found as usize..];
         db.0.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         if found == 1 {
             // Its free space may hold copies of messages, which erasing would not find.
@@ -111,6 +108,16 @@ impl Db {
 
     pub(super) fn number(&self, sql: &str) -> Result<i64> {
         Ok(self.one(sql, (), |row| row.get(0))?.unwrap_or(0))
+    }
+}
+
+/// The format of a database, if it is one of ours that this version can read.
+pub(crate) fn format_of(connection: &Connection) -> Result<i64> {
+    let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+    match (pragma("application_id")?, pragma("user_version")?) {
+        (APPLICATION, found @ 0..=FORMAT) => Ok(found),
+        (APPLICATION, found) => Err(Error::NewerFormat(found)),
+        _ => Err(Error::Foreign),
     }
 }
 

@@ -43,6 +43,7 @@ use moorline_core::time::{Instant, Now, WallTime, millis};
 use rusqlite::Connection;
 
 pub use db::FORMAT;
+pub(crate) use db::format_of;
 pub use room::{Disk, Survey};
 pub use rusqlite;
 

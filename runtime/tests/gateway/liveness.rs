@@ -43,7 +43,7 @@ fn a_client_that_sends_its_own_heartbeat_every_25_s_is_sent_none() {
         rig.pass(25 * SECOND);
         assert_eq!(rig.ask(peer, heartbeat()), ["heartbeat_ack"]);
     }
-    assert_eq!(rig[peer].heartbeats, []);
+    assert_eq!(rig[peer].heartbeats, [Duration::ZERO; 0]);
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn with_probing(probing: Probing) -> Rig {
 fn a_prompt_client_whose_steady_traffic_stops_is_closed_after_three_probes() {
     let mut rig = Rig::new();
     let peer = talker(&mut rig, json!({"prompt": true}));
-    assert_eq!(rig[peer].heartbeats, [], "nothing is probed while it flows");
+    assert_eq!(rig[peer].heartbeats, [Duration::ZERO; 0], "nothing is probed while it flows");
     assert_eq!(silence(&mut rig, peer), [1050, 2250, 3450, 4650]);
     assert_eq!(rig[peer].life.last().unwrap().code, Some(4408));
     assert_eq!(rig.shards[0].counters().dead_links, 1);

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use moorline::shard::{Handle, Shard};
+use moorline::shard::{Accepted, Handle, Shard};
 use rand::RngExt;
 use tokio::sync::Notify;
 use turmoil::net::TcpListener;
@@ -221,7 +221,7 @@ async fn serve(index: usize, shard: Option<Shard>, world: Shared<World>) -> turm
     if let Some(shard) = shard {
         let listener = TcpListener::bind(("0.0.0.0", PORT)).await?;
         let streams = futures_util::stream::unfold(listener, async |listener| {
-            listener.accept().await.ok().map(|(stream, _)| (stream, listener))
+            listener.accept().await.ok().map(|(stream, _)| (Accepted::bare(stream), listener))
         });
         let store = |requests| world.borrow_mut().request(index, requests);
         shard.run(streams, store, || world.borrow().clock(Clock::Shard(index)).wall).await;

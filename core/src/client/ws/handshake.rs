@@ -17,11 +17,12 @@ const MAX_RESPONSE: usize = 32 * 1024;
 /// The most that `Retry-After` keeps a client away. A proxy's may be meant for other requests.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 
-/// Where a gateway listens, parsed from a `ws://` URL. With no path, it is `/ws`.
+/// Where a gateway listens, parsed from a `ws://` or `wss://` URL. With no path, it is `/ws`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     host: String,
     port: u16,
+    has_tls: bool,
     authority: String,
     target: String,
 }
@@ -42,6 +43,11 @@ impl Endpoint {
         &self.authority
     }
 
+    /// Whether the URL asks for TLS.
+    pub fn has_tls(&self) -> bool {
+        self.has_tls
+    }
+
     /// The port to connect to.
     pub fn port(&self) -> u16 {
         self.port
@@ -53,22 +59,23 @@ impl FromStr for Endpoint {
 
     fn from_str(url: &str) -> Result<Self, UrlError> {
         let uri: Uri = url.parse().or(Err(UrlError("is malformed")))?;
-        match uri.scheme_str().map(str::to_ascii_lowercase).as_deref() {
-            Some("ws") => {}
-            Some("wss") => return Err(UrlError("asks for TLS, which this client does not speak")),
-            _ => return Err(UrlError("does not start with ws://")),
-        }
+        let (has_tls, usual_port) = match uri.scheme_str().map(str::to_ascii_lowercase).as_deref() {
+            Some("ws") => (false, 80),
+            Some("wss") => (true, 443),
+            _ => return Err(UrlError("does not start with ws:// or wss://")),
+        };
         let host = uri.host().filter(|host| !host.is_empty()).ok_or(UrlError("has no host"))?;
         let authority = uri.authority().map_or(host, |authority| authority.as_str());
         let port = match authority.strip_prefix(host).filter(|_| !authority.contains('@')) {
             None => return Err(UrlError("has a user name, but only a token grants rights")),
-            Some("") => 80,
+            Some("") => usual_port,
             Some(_) => uri.port_u16().ok_or(UrlError("has a bad port"))?,
         };
         let path = if uri.path() == "/" { "/ws" } else { uri.path() };
         Ok(Self {
             host: host.trim_matches(['[', ']']).into(),
             port,
+            has_tls,
             authority: authority.into(),
             target: uri.query().map_or_else(|| path.into(), |query| format!("{path}?{query}")),
         })
@@ -79,11 +86,16 @@ impl FromStr for Endpoint {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HandshakeError {
     /// It is not 101.
-    #[error("the server answered HTTP {0} instead of opening a WebSocket")]
+    #[error("the server answered HTTP {0} instead of opening a WebSocket{hint}", hint = hint(*.0))]
     Status(StatusCode),
     /// It is wrong in the way named.
     #[error("the server's answer to the WebSocket request {0}")]
     Malformed(&'static str),
+}
+
+/// Both a gateway and nginx answer plain text on a TLS port with 400.
+fn hint(status: StatusCode) -> &'static str {
+    if status == StatusCode::BAD_REQUEST { " (if its port has TLS, use wss://)" } else { "" }
 }
 
 /// Collects and checks the response, however it is split.

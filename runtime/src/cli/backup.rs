@@ -1,0 +1,42 @@
+//! `moorline backup` and `moorline restore`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use moorline::{DataDir, Settings};
+
+use super::note;
+
+#[derive(clap::Args)]
+pub(super) struct Backup {
+    /// The file to make. It holds every message, and no secret
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Restore {
+    /// A file that `moorline backup` made
+    file: PathBuf,
+}
+
+impl Backup {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let size = DataDir::new(&settings.data_dir).backup(&self.file)?;
+        note(&format!("wrote {size} bytes to {}", self.file.display()));
+        Ok(())
+    }
+}
+
+impl Restore {
+    pub(super) fn run(self, settings: &Settings) -> Result<()> {
+        let aside = DataDir::new(&settings.data_dir).restore(&self.file)?;
+        note(&format!("restored {} into {}", self.file.display(), settings.data_dir.display()));
+        if let Some(aside) = aside {
+            note(&format!(
+                "the store that was there is in {}; delete it when you can",
+                aside.display()
+            ));
+        }
+        Ok(())
+    }
+}
