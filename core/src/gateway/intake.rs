@@ -84,13 +84,14 @@ impl Intake {
 
 impl Conn {
     fn input_size(&self) -> usize {
-        match &self.state {
+        let unwrapped = match &self.state {
             State::Upgrading(reader) => reader.buffered(),
             State::Active(active) => {
                 active.decoder.buffered() + active.parked.as_ref().map_or(0, |parked| parked.size())
             }
-            _ => 0,
-        }
+            _ => return 0,
+        };
+        unwrapped + self.beneath as usize
     }
 }
 
