@@ -248,6 +248,8 @@ table! {
         keepalive_probes: u32 as "tcp_count" = 3,
         /// For a peer to take the close frame and hang up.
         close: Duration as "span" = Duration::from_secs(5),
+        /// In a drain, between the first connection's close and the last one's.
+        drain: Duration as "span" = Duration::from_secs(10),
         /// For an `ack` before it sends a message again.
         redelivery: Duration as "span" = Duration::from_secs(3),
         /// For a session to connect again, before it leaves its rooms and is offline.

@@ -7,7 +7,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::time::{Instant, millis};
@@ -27,7 +27,7 @@ const MAX_WAIT: Duration = Duration::from_secs(8);
 pub const FIXED_INTERVAL: Duration = Duration::from_secs(5);
 
 /// How a link is probed, beyond the heartbeats of an idle connection.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Probing {
     /// While something is expected of it, at a pace that follows its round trips.
     #[default]
@@ -78,7 +78,7 @@ pub struct RoundTrip {
 }
 
 /// One link's estimate and its unanswered probes, in 32 bytes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Prober {
     trips: RoundTrips,
     activity: Activity,
@@ -215,7 +215,7 @@ fn span(milliseconds: f64) -> Duration {
 }
 
 /// The last eight, in milliseconds, newest first. 0 is none.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct RoundTrips([u16; 8]);
 
 impl RoundTrips {
@@ -233,7 +233,7 @@ impl RoundTrips {
 }
 
 /// Which of the last five seconds had traffic. Their share is the activity score, from 0 to 1.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Activity {
     /// The low byte of the present second's number. An open link is heard from far more often than
     /// it wraps, and a wrong score costs one probe.

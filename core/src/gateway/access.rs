@@ -45,7 +45,7 @@ impl Pass {
 
 #[derive(Debug, Default)]
 pub(super) struct Passes {
-    edition: Edition,
+    pub edition: Edition,
     /// A key may be stale: its subscription's pass tells.
     doubted: VecDeque<SubKey>,
     /// Checks with the store. The next round waits for them, so no reply is taken for another's.
@@ -136,7 +136,7 @@ impl Gateway {
     }
 
     pub(super) fn send_pass_checks(&mut self) {
-        if !self.passes.can_send() {
+        if !self.passes.can_send() || self.is_paused() {
             return;
         }
         while self.passes.checking < ROUND

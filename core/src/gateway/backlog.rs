@@ -127,6 +127,14 @@ impl Gateway {
         }
     }
 
+    /// The read for a `history` of this connection that waits for room.
+    pub(super) fn deferred_history(&self, id: ConnId) -> Option<&Read> {
+        self.backlog.waiting.iter().find_map(|waiter| match waiter {
+            Waiter::History(asker, read) if *asker == id => Some(&**read),
+            _ => None,
+        })
+    }
+
     fn progress_of(&self, key: SubKey) -> Option<Progress> {
         self.subs.get(key as usize).map(|sub| sub.progress)
     }

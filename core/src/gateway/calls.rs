@@ -42,7 +42,10 @@ impl Gateway {
     /// Takes a request of the HTTP API. Exactly one [`Action::Answer`] with `id` follows.
     pub fn handle_call(&mut self, now: Now, id: CallId, call: Call) {
         self.now = now;
-        if self.store_health() != Health::Healthy {
+        if self.is_paused() {
+            let restarting = Response::error(503, "the gateway is restarting; nothing was done");
+            return self.actions.push_back(Action::Answer(id, restarting));
+        } else if self.store_health() != Health::Healthy {
             return self.actions.push_back(Action::Answer(id, Response::store_away()));
         }
         let (request, respond): (_, Respond) = match call.0 {
@@ -92,11 +95,12 @@ impl Gateway {
         page: Option<&Page>,
         response: impl FnOnce() -> Response,
     ) {
+        let allows_waits = self.allows_waits();
         let poll = &mut self.polls.all[key as usize];
         match page {
             Some(page) if page.run.count() == 0 && page.gap().is_none() => {
                 poll.read.start = Start::After(page.run.before);
-                if self.stopping || poll.until <= self.now.mono {
+                if !allows_waits || poll.until <= self.now.mono {
                     return self.end_poll(key, Response::empty_page());
                 }
                 if self.channels[poll.channel].head != Some(page.head) {

@@ -81,6 +81,11 @@ impl Capacity {
         self.seats
     }
 
+    /// The most that may be open in any stage.
+    pub fn sockets(&self) -> usize {
+        self.sockets
+    }
+
     /// A place for one more connection to the HTTP API, if there is any.
     pub fn take_api_seat(self: &Arc<Self>) -> Option<ApiSeat> {
         let empty = self.api.shared.saturating_sub(self.seated.load(Relaxed));
@@ -97,6 +102,11 @@ impl Capacity {
         let seats = self.seats.min(self.api.shared - self.lent());
         let take = |seated| (seated < seats).then_some(seated + 1);
         self.seated.fetch_update(Relaxed, Relaxed, take).is_ok()
+    }
+
+    /// For a connection that another process has admitted, and that stays even above the cap.
+    pub(super) fn add_seat(&self) {
+        self.seated.fetch_add(1, Relaxed);
     }
 
     pub(super) fn leave_seat(&self) {

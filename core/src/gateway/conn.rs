@@ -47,7 +47,7 @@ impl fmt::Display for ConnId {
 
 #[derive(Debug)]
 pub(super) struct Conn {
-    serial: u32,
+    pub serial: u32,
     pub state: State,
     /// When it entered its stage.
     pub since: Instant,

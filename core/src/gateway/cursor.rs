@@ -16,18 +16,18 @@ use crate::ws;
 
 #[derive(Debug)]
 pub(super) struct Window {
-    cursor: Cursor,
+    pub cursor: Cursor,
     /// Sent and not acknowledged, oldest first. An ack need not name an id, so it comes from here.
-    sent: VecDeque<Position>,
-    redeliver: bool,
+    pub sent: VecDeque<Position>,
+    pub redeliver: bool,
     /// How often the oldest has been sent again.
-    redeliveries: usize,
+    pub redeliveries: usize,
     /// When it is sent again next.
-    due: Option<Instant>,
+    pub due: Option<Instant>,
     /// It is to be sent again at the next write.
-    owed: bool,
+    pub owed: bool,
     /// Counts `reset` gaps. An ack, or its answer, that crosses one speaks of a log that is gone.
-    resets: u32,
+    pub resets: u32,
 }
 
 /// An ack that is with the store.

@@ -59,7 +59,8 @@ impl Gateway {
         let sub = &mut self.subs[key as usize];
         let head = self.channels[sub.channel].head;
         let most = self.config.limits.unacknowledged;
-        let allowed = sub.window.as_ref().map_or(usize::MAX, |window| most - window.len());
+        let allowed =
+            sub.window.as_ref().map_or(usize::MAX, |window| most.saturating_sub(window.len()));
         if allowed == 0 || sub.is_paused || Some(sub.position) == head {
             return Progress::Resting;
         }

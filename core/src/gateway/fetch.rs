@@ -63,7 +63,7 @@ impl Gateway {
     }
 
     fn send_fetches(&mut self) {
-        while !self.fetches.paused && self.fetches.in_flight < MAX_IN_FLIGHT {
+        while !self.fetches.paused && !self.is_paused() && self.fetches.in_flight < MAX_IN_FLIGHT {
             let Some(range @ (channel, position)) = self.fetches.unsent.pop_front() else { return };
             if !self.fetches.waiting[&range].iter().any(|&key| self.waits_for(key, channel)) {
                 self.fetches.waiting.remove(&range);

@@ -40,6 +40,14 @@ impl Parked {
     pub(super) fn size(&self) -> usize {
         self.message.as_ref().map_or(0, String::len) + self.bytes.len()
     }
+
+    /// Appends it as bytes that the client could have sent.
+    pub(super) fn replay(&self, out: &mut Vec<u8>) {
+        if let Some(text) = &self.message {
+            ws::write_frame(out, Kind::Text, text.as_bytes(), ws::PLAIN_MASK);
+        }
+        out.extend_from_slice(&self.bytes);
+    }
 }
 
 impl Gateway {
@@ -60,6 +68,17 @@ impl Gateway {
                 None => self.read_frames(id, frames),
             }
             self.note_input(id);
+        }
+        self.count_input(id);
+    }
+
+    /// Takes input that another shard had read and not served. Frames wait for the next turn.
+    pub(super) fn read_again(&mut self, id: ConnId, mut bytes: Vec<u8>) {
+        if self.conns.phase(id).is_some() {
+            self.park(id, Parked { bytes, ..Parked::default() });
+            self.unpark(id);
+        } else {
+            self.read_request(id, &mut bytes);
         }
         self.count_input(id);
     }

@@ -99,7 +99,7 @@ impl Gateway {
     /// How many bytes to read from the connection at most. At 0, wait for
     /// [`Action::Read`](super::Action::Read).
     pub fn read_size(&self, id: ConnId) -> usize {
-        let Some(conn) = self.conns.get(id) else { return 0 };
+        let Some(conn) = self.conns.get(id).filter(|_| !self.is_paused()) else { return 0 };
         let State::Active(active) = &conn.state else {
             return if self.is_input_tight() { SMALL } else { READ_SIZE };
         };

@@ -60,6 +60,8 @@ pub enum Cause {
     Timeout(Deadline),
     /// The gateway is stopping.
     Shutdown,
+    /// Another process has taken it over, and it stays open there.
+    Moved,
 }
 
 /// A connection's change of stage.
@@ -124,22 +126,28 @@ impl Gateway {
     pub fn handle_shutdown(&mut self, now: Now) {
         self.now = now;
         self.stopping = true;
+        self.call_off_takeover();
         self.retire_lease();
-        for id in self.conns.ids(0, 1) {
-            match self.conns[id].state.stage() {
-                Stage::Idle | Stage::Upgrading => self.destroy(id, Cause::Shutdown, None),
-                _ => self.close(id, Cause::Shutdown, code::RESTARTING, "the gateway is restarting"),
-            }
-        }
+        self.conns.ids(0, 1).into_iter().for_each(|id| self.send_off(id));
         self.end_polls();
         self.end_receipts();
     }
 
+    /// Closes the connection, if it is still there, because the gateway is going.
+    pub(super) fn send_off(&mut self, id: ConnId) {
+        match self.conns.get(id).map(|conn| conn.state.stage()) {
+            Some(Stage::Idle | Stage::Upgrading) => self.destroy(id, Cause::Shutdown, None),
+            _ => self.close(id, Cause::Shutdown, code::RESTARTING, "the gateway is restarting"),
+        }
+    }
+
     /// Whether no connection is left and the store owes nothing.
     pub fn is_settled(&self) -> bool {
-        self.conns.iter().len() == 0
-            && self.link.awaited() + self.pages.len() == 0
-            && self.commits.weight() == 0
+        self.conns.iter().len() == 0 && !self.awaits_store()
+    }
+
+    pub(super) fn awaits_store(&self) -> bool {
+        self.link.awaited() + self.pages.len() + self.commits.weight() > 0
     }
 
     pub(super) fn enter(&mut self, id: ConnId, state: State, cause: Cause) {

@@ -38,6 +38,7 @@ pub(super) enum Purpose {
     Seat(super::seats::Asked),
     Rooms(super::rooms::Sought),
     Receipt(u32),
+    Arrivals(super::handover::Round),
 }
 
 /// A request of an open session. If it fails the connection closes, and the client resumes.
@@ -104,6 +105,7 @@ impl Gateway {
         if self.link.unsent.is_empty() {
             self.send_pages();
             self.send_attendance();
+            self.send_arrivals();
             self.send_pass_checks();
         }
         if self.link.unsent.is_empty() {
@@ -168,6 +170,7 @@ impl Gateway {
             Purpose::Seat(asked) => self.on_seated(asked, &reply),
             Purpose::Rooms(sought) => self.on_rooms(sought, reply),
             Purpose::Receipt(wait) => self.on_finding(wait, reply),
+            Purpose::Arrivals(round) => self.on_arrivals(round, reply),
             Purpose::Heads(sightings) => self.on_heads(sightings, reply),
         }
         self.move_queue();

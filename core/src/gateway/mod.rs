@@ -16,6 +16,7 @@ mod conn;
 mod cursor;
 mod delivery;
 mod fetch;
+pub mod handover;
 mod handshake;
 mod health;
 mod input;
@@ -42,6 +43,7 @@ mod subscribe;
 mod transport;
 mod turns;
 mod waitlist;
+mod wind_down;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -93,6 +95,7 @@ enum Timer {
     ShowRoom(channels::ChannelKey),
     RetryCommit,
     RetryFetches,
+    WindDown,
     Audit,
 }
 
@@ -141,6 +144,9 @@ pub struct Gateway {
     /// The time of the event in hand, or of the last one.
     now: Now,
     stopping: bool,
+    wind_down: Option<wind_down::WindDown>,
+    takeover: handover::Takeover,
+    arrivals: handover::Arrivals,
 
     conns: conn::Conns,
     admission: admission::Admission,
@@ -204,6 +210,9 @@ impl Gateway {
             actions: VecDeque::new(),
             counters: Counters::default(),
             stopping: false,
+            wind_down: None,
+            takeover: handover::Takeover::None,
+            arrivals: handover::Arrivals::default(),
             script: None,
             keyrings: config.issuers.all().iter().map(|_| Default::default()).collect(),
             timers,
@@ -217,6 +226,9 @@ impl Gateway {
     /// Does what is due. Calling it early is harmless.
     pub fn handle_timeout(&mut self, now: Now) {
         self.now = now;
+        if self.is_paused() {
+            return;
+        }
         self.writer.begin_turn();
         self.begin_reading_turn();
         self.run_parked();
@@ -230,6 +242,7 @@ impl Gateway {
                 Timer::ShowRoom(channel) => self.show_room(channel),
                 Timer::RetryCommit => self.send_commit(),
                 Timer::RetryFetches => self.resume_fetches(),
+                Timer::WindDown => self.close_next(),
                 Timer::Audit => self.on_audit_tick(),
             }
         }
@@ -238,13 +251,16 @@ impl Gateway {
     /// When to call [`handle_timeout`](Self::handle_timeout). It is the present while anything
     /// is left to poll, or work that was put off for fairness remains.
     pub fn next_deadline(&self) -> Instant {
-        let queued = !self.runnable.is_empty()
-            || !self.actions.is_empty()
-            || self.attendance.can_send()
-            || self.passes.can_send();
+        let unsent = self.link.has_unsent() || self.pages.can_send() || self.attendance.can_send();
+        if unsent || !self.actions.is_empty() {
+            return self.now.mono;
+        } else if self.is_paused() {
+            return self.now.mono + audit::TICK;
+        }
+        let queued =
+            !self.runnable.is_empty() || self.passes.can_send() || self.can_send_arrivals();
         let put_off = self.turns.is_anyone_waiting() || self.can_move_backlog();
-        let unsent = self.writer.has_work() || self.link.has_unsent() || self.pages.can_send();
-        if queued || put_off || unsent {
+        if queued || put_off || self.writer.has_work() {
             return self.now.mono;
         }
         self.timers.next_deadline().expect("the audit is always armed")
@@ -255,8 +271,8 @@ impl Gateway {
         self.actions.pop_front()
     }
 
-    /// Whether new connections can be served: the shard is not stopping, and its store is healthy.
+    /// Whether new connections can be served: the shard is not draining or stopping, and its store is healthy.
     pub fn is_ready(&self) -> bool {
-        !self.stopping && self.store_health() == Health::Healthy
+        !self.stopping && self.wind_down.is_none() && self.store_health() == Health::Healthy
     }
 }

@@ -69,6 +69,10 @@ impl Queue {
         self.in_pieces + self.tail.len()
     }
 
+    fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        self.pieces.iter().map(|piece| &piece[..]).chain([&self.tail[..]])
+    }
+
     fn push(&mut self, piece: Bytes) {
         self.in_pieces += piece.len();
         self.pieces.push_back(piece);
@@ -91,7 +95,7 @@ impl Queue {
             return first;
         }
         scratch.clear();
-        for piece in self.pieces.iter().map(|piece| &piece[..]).chain([&self.tail[..]]) {
+        for piece in self.parts() {
             scratch.extend_from_slice(&piece[..piece.len().min(2 * enough - scratch.len())]);
         }
         scratch
@@ -144,10 +148,18 @@ impl Output {
         let Some(queue) = self.queue.as_mut().filter(|queue| queue.len() <= UNCOUNTED) else {
             return false;
         };
-        let parts: Vec<_> =
-            queue.pieces.iter().map(|it| &it[..]).chain([&queue.tail[..]]).collect();
+        let parts: Vec<_> = queue.parts().collect();
         **queue = Queue { tail: parts.concat(), stalled: queue.stalled, ..Queue::default() };
         true
+    }
+
+    /// What waits, in order, with no piece empty.
+    pub(super) fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        self.queue.iter().flat_map(|queue| queue.parts()).filter(|piece| !piece.is_empty())
+    }
+
+    pub(super) fn set_stalled(&mut self, since: Option<Instant>) {
+        self.queue.iter_mut().for_each(|queue| queue.stalled = since);
     }
 
     /// Since when waiting output has made no progress.
@@ -182,6 +194,9 @@ impl Gateway {
     /// The next connection's output. Each has one write a turn; if it has more,
     /// [`next_deadline`](Self::next_deadline) asks for another turn at once.
     pub fn poll_transmit(&mut self) -> Option<Transmit<'_>> {
+        if self.is_paused() {
+            return None;
+        }
         let id = loop {
             let id = self.writer.this_turn.pop_front()?;
             if self.conns.get(id).is_none() {

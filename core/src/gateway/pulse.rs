@@ -6,6 +6,8 @@
 use std::mem;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::conn::{Active, Conn, ConnId, Phase, State};
 use super::{Deadline, Gateway};
 use crate::heartbeat::{self, FIXED_INTERVAL, PAUSE, Prober, Probing, RoundTrip, Verdict};
@@ -21,7 +23,8 @@ const CROWD: usize = 100;
 /// Heartbeats that are due within one such step share a wake-up.
 const GRID: Duration = Duration::from_millis(100);
 
-#[derive(Debug, Default)]
+/// It is part of a connection's snapshot.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Pulse {
     /// When we last sent a heartbeat.
     probed: Instant,
@@ -36,7 +39,7 @@ pub(super) struct Pulse {
 
 /// How far a connection is on its way to being closed, whose socket lives while its application
 /// says nothing. Each step takes a third of `timeouts.zombie`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 enum Zombie {
     #[default]
     No,
@@ -44,7 +47,7 @@ enum Zombie {
     Marked,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Watch {
     prober: Prober,
     /// When all that we have written should have arrived.

@@ -122,8 +122,9 @@ impl Gateway {
     }
 
     pub(super) fn on_finding(&mut self, key: u32, reply: Reply) {
+        let allows_waits = self.allows_waits();
         let wait = &mut self.receipts.waits[key as usize];
-        let goes_on = wait.call.is_some() && !self.stopping && self.now.mono < wait.until;
+        let goes_on = wait.call.is_some() && allows_waits && self.now.mono < wait.until;
         let response = match reply {
             Reply::Found(Finding::Unacknowledged) if goes_on && wait.state == State::Overtaken => {
                 return self.inquire(key);

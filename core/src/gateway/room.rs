@@ -135,6 +135,11 @@ impl Room {
         self.shown.as_ref().map(|_| self.serial)
     }
 
+    /// The version that a subscriber at the state `serial` has, if that is the state shown.
+    pub(super) fn version_at(&self, serial: u64) -> Version {
+        self.shown.as_ref().filter(|_| serial == self.serial)?.version
+    }
+
     /// The first frame for a subscriber who says that it has the members as of the version `held`.
     pub(super) fn first_frame(&mut self, press: Press<'_>, held: Version) -> Bytes {
         let shown = self.shown.as_ref().expect("nobody is sent a room that is not shown");

@@ -79,6 +79,37 @@ impl Gateway {
         }
     }
 
+    /// The version of its room's members that the subscription's client has, if that is known.
+    pub(super) fn version_held(&self, key: SubKey) -> Version {
+        let open = self.rooms.open.get(&self.subs[key as usize].channel)?;
+        match *open.views.get(&key)? {
+            View::Starting(held) | View::Entering(held) | View::Waiting(held) | View::Due(held) => {
+                held
+            }
+            View::At(serial) => open.room.version_at(serial),
+        }
+    }
+
+    /// Gives an adopted subscription its view. Its seat is in the store already.
+    pub(super) fn restore_view(&mut self, key: SubKey, held: Version) {
+        self.add_view(key, held);
+        if let Some((open, _)) = self.view(key) {
+            open.views.insert(key, View::Waiting(held));
+        }
+    }
+
+    /// Reads those of `channels` that are rooms, and that nobody has asked for yet.
+    pub(super) fn open_rooms(&mut self, channels: &[ChannelKey]) {
+        let is_new = |channel: &ChannelKey| {
+            let open = self.rooms.open.get_mut(channel);
+            open.is_some_and(|open| !mem::replace(&mut open.is_asked_for, true))
+        };
+        let new: Vec<_> = channels.iter().copied().filter(is_new).collect();
+        if !new.is_empty() {
+            self.read_rooms(new);
+        }
+    }
+
     pub(super) fn forget_view(&mut self, key: SubKey, channel: ChannelKey) {
         let Some(open) = self.rooms.open.get_mut(&channel) else { return };
         open.views.remove(&key);
@@ -105,9 +136,7 @@ impl Gateway {
     pub(super) fn open_room(&mut self, key: SubKey) {
         let Some((open, View::Starting(held))) = self.view(key) else { return };
         open.views.insert(key, View::Entering(held));
-        if !mem::replace(&mut open.is_asked_for, true) {
-            self.read_rooms([self.subs[key as usize].channel]);
-        }
+        self.open_rooms(&[self.subs[key as usize].channel]);
     }
 
     /// The store has answered for the subscription's seat.

@@ -112,6 +112,11 @@ impl Gateway {
         }
     }
 
+    /// Leaves the lease to run out.
+    pub(super) fn abandon_lease(&mut self) {
+        self.seats.lease = None;
+    }
+
     pub(super) fn renew_lease_if_due(&mut self) {
         let Seats { lease, renewing, renew_at, .. } = self.seats;
         // The next tick would be late.
@@ -144,8 +149,7 @@ impl Gateway {
             Reply::Lapsed => {
                 self.counters.lapses += 1;
                 self.retire_lease();
-                self.seats.to_reenter = self.conns.ids(0, 1);
-                self.reenter();
+                self.reenter_all();
             }
             // The next renewal shows whether it was carried out.
             Reply::Failed => self.seats.renew_at = self.now.mono,
@@ -166,8 +170,16 @@ impl Gateway {
         }
     }
 
+    pub(super) fn reenter_all(&mut self) {
+        self.seats.to_reenter = self.conns.ids(0, 1);
+        self.reenter();
+    }
+
     /// Enters some seats under the new lease. The renewal behind them brings the next turn.
-    fn reenter(&mut self) {
+    pub(super) fn reenter(&mut self) {
+        if self.is_paused() || self.stopping {
+            return;
+        }
         if self.seats.to_reenter.is_empty() {
             self.seats.to_reenter = Vec::new();
             return;

@@ -25,7 +25,7 @@ pub(super) struct Sub {
     pub conn: ConnId,
     pub channel: ChannelKey,
     /// Its place among the channel's readers.
-    place: u32,
+    pub place: u32,
     /// The last message sent.
     pub position: Position,
     pub progress: Progress,
@@ -199,7 +199,7 @@ impl Gateway {
                 .is_some_and(|sub| self.subs[sub as usize].progress == Progress::Locating)
     }
 
-    fn add_sub(
+    pub(super) fn add_sub(
         &mut self,
         id: ConnId,
         name: &str,

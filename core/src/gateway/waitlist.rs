@@ -38,6 +38,10 @@ impl<T> Waitlist<T> {
         self.waiting.retain(still_waits);
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.waiting.iter()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

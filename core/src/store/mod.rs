@@ -103,6 +103,8 @@ pub enum Request {
     End(Hold),
     /// Note that this shard lives, and that these claims of its have no connection any more.
     Attend(Holder, Vec<Hold>),
+    /// As `Check`, and those that do hold have this holder from now on, which counts as heard from.
+    Adopt(Holder, Vec<Hold>),
     /// Say which of these no longer hold. Answered with [`Reply::Checked`].
     Check(Vec<Hold>),
     /// End a user's sessions, and refuse their tokens with an `iat` up to this second.

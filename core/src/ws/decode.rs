@@ -11,7 +11,7 @@ use std::mem;
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
-use super::apply_mask;
+use super::{PLAIN_MASK, apply_mask};
 use crate::code;
 
 /// Two fixed bytes, a 64-bit length and a mask.
@@ -132,6 +132,31 @@ impl Decoder {
     /// The bytes held for a message that is not yet whole.
     pub fn buffered(&self) -> usize {
         self.partial.as_ref().map_or(0, |p| p.header.len() + p.data.len() + p.control.len())
+    }
+
+    /// Appends bytes that bring a new server's decoder to where this one is.
+    pub(crate) fn replay(&self, out: &mut Vec<u8>) {
+        let Some(partial) = &self.partial else { return };
+        let mut write = |header: FrameHeader, payload: &[u8], missing: usize| {
+            header.format((payload.len() + missing) as u64, out).expect("a Vec takes any write");
+            let start = out.len();
+            out.extend_from_slice(payload);
+            apply_mask(&mut out[start..], header.mask.unwrap_or_default());
+        };
+        if let Some(opcode) = partial.message {
+            let first =
+                FrameHeader { is_final: false, opcode, mask: PLAIN_MASK, ..Default::default() };
+            write(first, &partial.data, 0);
+        }
+        if let Some((mut header, missing)) = partial.frame.clone() {
+            if let OpCode::Data(kind) = &mut header.opcode {
+                *kind = Data::Continue;
+            }
+            // The mask was turned as the payload came.
+            header.mask.iter_mut().for_each(|mask| mask.rotate_right(partial.control.len() % 4));
+            write(header, &partial.control, missing);
+        }
+        out.extend_from_slice(&partial.header);
     }
 }
 

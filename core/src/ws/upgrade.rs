@@ -65,6 +65,10 @@ impl RequestReader {
         self.held.len()
     }
 
+    pub(crate) fn held(&self) -> &[u8] {
+        &self.held
+    }
+
     /// Takes `input`. Once the request is whole, gives it with the number of bytes of `input` that
     /// it used; the rest are frames. A request above `max` bytes is refused.
     pub fn push(&mut self, input: &[u8], max: usize) -> Result<Option<(Request, usize)>, Answer> {

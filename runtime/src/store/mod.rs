@@ -309,6 +309,7 @@ impl Store {
             Request::Confirm(hold) => self.confirm(hold.session)?,
             Request::End(hold) => self.end_session(hold.session, Ending::Bye)?,
             Request::Attend(holder, left) => self.attend(holder, &left)?,
+            Request::Adopt(holder, holds) => self.adopt(holder, &holds)?,
             Request::Check(holds) => {
                 Reply::Checked(holds.into_iter().map(|h| self.check(h)).collect::<Result<_>>()?)
             }

@@ -84,6 +84,19 @@ impl Store {
         Ok(Reply::Done)
     }
 
+    pub(super) fn adopt(&mut self, holder: Holder, holds: &[Hold]) -> Result<Reply> {
+        let holder = self.hear(holder);
+        let sql = "UPDATE sessions SET holder = ? WHERE id = ? AND generation = ?";
+        let adopt = |&hold: &Hold| {
+            let why = self.check(hold)?;
+            if why.is_none() {
+                self.db.run(sql, (holder, hold.session.0, hold.generation.0 as i64))?;
+            }
+            Ok(why)
+        };
+        holds.iter().map(adopt).collect::<Result<_>>().map(Reply::Checked)
+    }
+
     /// Ends one of the user's sessions if they may not have another. Above a quota that has been
     /// lowered it ends two, so that the count comes down and no one opening pays for it all.
     pub(super) fn make_way(&mut self, user: &Name) -> Result<()> {

@@ -128,6 +128,19 @@ fn a_dead_shards_sessions_are_idle_from_when_it_was_last_heard() {
 }
 
 #[test]
+fn an_adopted_session_counts_as_connected_while_its_new_shard_is_heard_from() {
+    let mut rig = rig(|quotas| quotas.sessions = 2);
+    let [adopted, orphan] = [(); 2].map(|()| later(&mut rig));
+    let stale = Hold { generation: moorline_core::id::Generation(0), ..orphan };
+    rig.pass(60 * SECOND);
+    rig.holder = holder(2);
+    let reply = rig.ask(Request::Adopt(rig.holder, vec![adopted, stale]));
+    assert!(matches!(reply, Reply::Checked(verdicts) if verdicts == [None, Some(Ousted::Fenced)]));
+    later(&mut rig);
+    assert!(rig.lives(adopted) && !rig.lives(orphan));
+}
+
+#[test]
 fn after_a_restart_a_session_whose_shard_is_not_back_goes_before_one_whose_shard_is() {
     let mut rig = rig(|quotas| quotas.sessions = 2);
     let connected = later(&mut rig);

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline_core::api::Response;
-use moorline_core::gateway::{Action, ConnId, Gateway};
+use moorline_core::gateway::{Action, ConnId, Gateway, Stage};
 use moorline_core::time::{Instant, Now, WallTime};
 use moorline_core::token::Key;
 
@@ -89,6 +89,35 @@ impl Rig {
         }
         let seed = [self.sockets.len() as u8 + 3; 32];
         self.shards[shard] = Gateway::new(self.config.clone(), self.key.clone(), seed, self.now);
+    }
+
+    /// A new first shard, under changed settings, takes over from the old one. Gives the parcel's size.
+    pub(crate) fn take_over_with(&mut self, change: impl FnOnce(&mut Config)) -> usize {
+        self.shards[0].handle_pause(self.now);
+        self.settle();
+        change(Arc::make_mut(&mut self.config));
+        let is_open = |it: &Socket| it.life.last().is_none_or(|last| last.to != Stage::Closed);
+        let open = self.sockets.iter_mut().filter(|it| it.shard == 0 && is_open(it));
+        let open: Vec<_> = open.collect();
+        let parcel = self.shards[0].pack(&open.iter().map(|it| it.id).collect::<Vec<_>>());
+
+        let seed = [self.link.asked.len() as u8 | 128; 32];
+        let mut new = Gateway::new(self.config.clone(), self.key.clone(), seed, self.now);
+        for (socket, id) in open.into_iter().zip(new.adopt(self.now, &parcel).unwrap()) {
+            socket.id = id;
+        }
+        self.sockets
+            .iter_mut()
+            .filter(|it| it.shard == 0 && !is_open(it))
+            .for_each(|it| it.shard = usize::MAX);
+        new.handle_carry_on(self.now);
+        self.shards[0] = new;
+        self.settle();
+        parcel.len()
+    }
+
+    pub(crate) fn take_over(&mut self) -> usize {
+        self.take_over_with(|_| {})
     }
 
     /// Time passes for the store alone, as if the shards' process had been stopped.
