@@ -68,6 +68,13 @@ pub fn seq(age: Duration) -> u64 {
     millis(age) + 1
 }
 
+/// What the ack of `acked` tells on a connection of this `age`; see [`seq`]. One that took longer
+/// than any probe is waited for was held up by something other than the link's round trip.
+pub fn round_trip(age: Duration, acked: u64) -> Option<Duration> {
+    let trip = seq(age).checked_sub(acked).filter(|_| acked > 0).map(Duration::from_millis);
+    trip.filter(|&trip| trip <= MAX_WAIT)
+}
+
 /// What is known of a link's round trip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct RoundTrip {
@@ -144,11 +151,9 @@ impl Prober {
         }
     }
 
-    /// The ack of `acked` came on a connection of this `age`; see [`seq`]. One that took longer
-    /// than any probe is waited for was held up by something other than the link's round trip.
+    /// The ack of `acked` came on a connection of this `age`; see [`round_trip`].
     pub fn acked(&mut self, age: Duration, acked: u64) {
-        let trip = seq(age).checked_sub(acked).filter(|_| acked > 0).map(Duration::from_millis);
-        if let Some(trip) = trip.filter(|&trip| trip <= MAX_WAIT) {
+        if let Some(trip) = round_trip(age, acked) {
             if std::mem::take(&mut self.is_guess) {
                 self.trips = RoundTrips::default();
             }

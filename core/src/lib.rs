@@ -31,6 +31,7 @@ pub mod store;
 pub mod time;
 pub mod timers;
 pub mod token;
+pub mod trace;
 pub mod webhook;
 pub mod wire;
 pub mod ws;

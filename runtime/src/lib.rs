@@ -27,6 +27,7 @@ mod server;
 mod settings;
 pub mod shard;
 pub mod store;
+pub mod telemetry;
 pub mod tls;
 mod web;
 

@@ -3,11 +3,16 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::{Client, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
 /// A client for requests to `url`, each of which ends within `timeout`. It goes nowhere else: it
 /// follows no redirect, and takes no proxy from the environment.
 pub(crate) fn client(url: &Url, timeout: Duration) -> reqwest::Result<Client> {
+    builder(url, timeout).build()
+}
+
+/// The settings of a [`client`].
+pub(crate) fn builder(url: &Url, timeout: Duration) -> ClientBuilder {
     // A program that embeds the gateway may have installed a provider of its own.
     _ = std::sync::Arc::unwrap_or_clone(crate::tls::provider()).install_default();
     let builder = Client::builder()
@@ -17,7 +22,7 @@ pub(crate) fn client(url: &Url, timeout: Duration) -> reqwest::Result<Client> {
         .connect_timeout(timeout / 2)
         .timeout(timeout);
     // Plain HTTP must work on a system that has no root certificates.
-    if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }.build()
+    if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }
 }
 
 /// The response's body, or `None` as soon as it is over `limit` bytes.

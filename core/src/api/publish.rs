@@ -9,13 +9,14 @@ use serde::de::{self, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 use utoipa::ToSchema;
 
 use super::input::{bad_name, parse, parse_with};
-use super::{Call, Failure, Response};
+use super::{Call, Failure, Response, Work};
 use crate::config::Config;
 use crate::dedup::{Author, Outcome};
 use crate::name;
 use crate::position::Position;
 use crate::refusal::Refusal;
 use crate::store::{Append, Reply, Request};
+use crate::trace::TraceContext;
 use crate::wire::{Draft, Field, Fields};
 
 /// Where a message is stored.
@@ -87,6 +88,17 @@ impl Call {
     /// Answered with a [`BatchResult`] for each entry.
     pub(super) fn append(append: Append) -> Self {
         Self::ask(Request::Append(Arc::new(append)), receipts)
+    }
+
+    /// Puts `context` among the headers of each message that it publishes, unless that has its own.
+    /// The limits have been checked, so tracing a request never gets it refused.
+    pub fn within(mut self, context: &TraceContext) -> Self {
+        if let Work::Ask(Request::Append(append), _) = &mut self.0
+            && let Some(append) = Arc::get_mut(append)
+        {
+            append.rewrite_bodies(|body, out| context.write_into(body, out));
+        }
+        self
     }
 
     /// `POST /v1/channels/{c}/signals`.

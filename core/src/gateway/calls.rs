@@ -69,7 +69,7 @@ impl Gateway {
             return self.link.ask(*request, Purpose::Call(id, respond, self.now.mono));
         }
         if let Reply::Appended(_, outcomes) = &reply {
-            self.counters.count(outcomes);
+            self.count_outcomes(outcomes);
             self.commits.latency.record(self.now.mono - since);
         }
         let response = respond(reply).unwrap_or_else(Response::store_away);

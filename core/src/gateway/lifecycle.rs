@@ -84,7 +84,7 @@ pub struct Transition {
 }
 
 impl State {
-    fn stage(&self) -> Stage {
+    pub(super) fn stage(&self) -> Stage {
         match self {
             Self::Idle => Stage::Idle,
             Self::Upgrading(_) => Stage::Upgrading,
@@ -212,15 +212,10 @@ impl Gateway {
         let spent = self.now.mono - mem::replace(&mut conn.since, self.now.mono);
         let from = state.stage();
         debug_assert!(from < to);
-        self.actions.push_back(Action::Transition(Transition {
-            conn: id,
-            address: conn.address,
-            from,
-            to,
-            cause,
-            spent,
-            code,
-        }));
+        let transition =
+            Transition { conn: id, address: conn.address, from, to, cause, spent, code };
+        self.measure_transition(&transition);
+        self.actions.push_back(Action::Transition(transition));
         if let State::Active(Active { phase: Phase::Open(session), .. }) = state {
             self.release(id, session);
         }

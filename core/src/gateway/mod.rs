@@ -27,6 +27,7 @@ mod ledger;
 mod lifecycle;
 mod link;
 mod liveness;
+mod measures;
 mod output;
 mod pages;
 mod publish;
@@ -39,6 +40,7 @@ mod session;
 mod signal;
 mod sorted;
 mod stats;
+mod story;
 mod subscribe;
 mod transport;
 mod turns;
@@ -59,6 +61,7 @@ pub use inspect::Vitals;
 pub use intake::READ_SIZE;
 pub use lifecycle::{Cause, Stage, Transition};
 pub use liveness::Deadline;
+pub use measures::Measures;
 pub use output::Transmit;
 pub use stats::{Census, Counters, Inventory};
 
@@ -175,6 +178,7 @@ pub struct Gateway {
     runnable: VecDeque<ConnId>,
     actions: VecDeque<Action>,
     counters: Counters,
+    measures: Measures,
 }
 
 impl Gateway {
@@ -209,6 +213,7 @@ impl Gateway {
             runnable: VecDeque::new(),
             actions: VecDeque::new(),
             counters: Counters::default(),
+            measures: Measures::default(),
             stopping: false,
             wind_down: None,
             takeover: handover::Takeover::None,

@@ -187,7 +187,7 @@ impl Gateway {
     }
 
     fn answer_publishes(&mut self, sent: &Sent, verdicts: &[Option<Ousted>], outcomes: &[Outcome]) {
-        self.counters.count(outcomes);
+        self.count_outcomes(outcomes);
         let mut outcomes = outcomes.iter();
         for ((group, &(id, weight)), verdict) in
             sent.append.groups().zip(&sent.owners).zip(verdicts)

@@ -100,6 +100,9 @@ impl Gateway {
 
     /// The application has sent a message. This is on every message's path, and sets no timer.
     pub(super) fn note_message(&mut self, id: ConnId, command: Option<&Command<'_>>) {
+        if let Some(&Command::HeartbeatAck(seq)) = command {
+            self.measure_round_trip(id, seq);
+        }
         let Conn { pulse, since, .. } = &mut self.conns[id];
         (pulse.stirred, pulse.zombie) = (self.now.mono, Zombie::No);
         let Some(watch) = &mut pulse.watch else { return };

@@ -149,6 +149,7 @@ impl Gateway {
         };
         self.send(id, &welcome);
         self.go_online(id);
+        self.measure_welcome(id);
         *if resumed { &mut self.counters.resumed } else { &mut self.counters.opened } += 1;
         self.arm(id);
         self.unpark(id);

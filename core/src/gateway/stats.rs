@@ -3,7 +3,6 @@
 use super::Gateway;
 
 use crate::breaker::Health;
-use crate::dedup::Outcome;
 use crate::name::Name;
 
 /// Totals since the shard started.
@@ -51,23 +50,13 @@ pub struct Counters {
     pub deferred: u64,
 }
 
-impl Counters {
-    pub(super) fn count(&mut self, outcomes: &[Outcome]) {
-        for outcome in outcomes {
-            match outcome {
-                Outcome::Stored(_) => self.stored += 1,
-                Outcome::Duplicate(_) | Outcome::Repeat => self.duplicates += 1,
-                _ => self.refused += 1,
-            }
-        }
-    }
-}
-
 /// What a shard holds now. All of it returns to zero once its connections and calls have ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Inventory {
     /// Connections in any stage.
     pub connections: usize,
+    /// How many are in each of [`Stage::LIVE`](super::Stage::LIVE).
+    pub stages: [usize; 4],
     /// Those of them that are opening or closing.
     pub guests: usize,
     /// Connections that are marked as zombies.
@@ -135,8 +124,11 @@ impl Gateway {
 
     /// What the shard holds now. This visits every connection.
     pub fn inventory(&self) -> Inventory {
+        let mut stages = [0; 4];
+        self.conns.iter().for_each(|conn| stages[conn.state.stage() as usize] += 1);
         Inventory {
             connections: self.conns.iter().len(),
+            stages,
             guests: self.admission.guests(),
             zombies: self.conns.iter().filter(|conn| conn.pulse.is_zombie()).count(),
             users: self.users.len(),

@@ -146,6 +146,16 @@ impl Append {
         }
     }
 
+    /// Replaces each message's body with what `write` appends for it.
+    pub(crate) fn rewrite_bodies(&mut self, write: impl Fn(&[u8], &mut Vec<u8>)) {
+        let old = std::mem::take(&mut self.bodies);
+        for spans in self.entries.iter_mut().filter_map(|(_, spans)| spans.as_mut().ok()) {
+            let start = self.bodies.len();
+            write(&old[spans.body.clone()], &mut self.bodies);
+            spans.body = start..self.bodies.len();
+        }
+    }
+
     /// Adds a refused publish to the current group.
     pub fn push_refusal(&mut self, seq: u64, refusal: Refusal) {
         self.add(seq, Err(refusal));

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Post, PostId, Secrets, dead, preamble};
+use super::{Post, PostId, Secrets, Traced, dead, preamble};
 use crate::dedup::digest;
 use crate::id::MessageId;
 use crate::name::Name;
@@ -15,6 +15,7 @@ use crate::position::Gap;
 use crate::store::Page;
 use crate::store::backlog::Step;
 use crate::time::WallTime;
+use crate::trace::TraceContext;
 use crate::wire::json;
 use crate::wire::outbound::Messages;
 
@@ -28,6 +29,7 @@ pub(super) struct Batch {
     /// Each message's id, and where it is in the body.
     messages: Vec<(MessageId, Range<usize>)>,
     has_gaps: bool,
+    traced: Vec<Traced>,
     body: Bytes,
 }
 
@@ -48,6 +50,7 @@ impl Batch {
         json::string(&mut body, r#"{"type":"messages","webhook":"#, webhook);
         body.extend_from_slice(br#","messages":["#);
         let (own, mut messages, mut gaps) = (preamble(webhook), Vec::new(), Vec::new());
+        let mut traced = Vec::new();
         for (channel, page) in pages {
             let (writer, is_replay) = (Messages::of(channel), dead::replayed_to(channel).is_some());
             for (position, record) in page.run.messages().filter(|it| !it.1.body.starts_with(&own))
@@ -56,12 +59,19 @@ impl Batch {
                     body.push(b',');
                 }
                 let (start, mut id) = (body.len(), record.id);
-                match is_replay.then(|| dead::original(record.body)).flatten() {
+                let context = match is_replay.then(|| dead::original(record.body)).flatten() {
                     Some((first_id, original)) => {
                         id = first_id;
                         body.extend_from_slice(original);
+                        TraceContext::of_message(original)
                     }
-                    None => writer.write(&mut body, position, &record),
+                    None => {
+                        writer.write(&mut body, position, &record);
+                        TraceContext::of_body(record.body)
+                    }
+                };
+                if let Some(context) = context {
+                    traced.push(Traced { channel: channel.clone(), position, context });
                 }
                 messages.push((id, start..body.len()));
             }
@@ -79,7 +89,8 @@ impl Batch {
             to: page.run.last,
         };
         let steps = pages.iter().map(step).collect();
-        Self { steps, messages, has_gaps: !gaps.is_empty(), body: body.into() }
+        traced.sort_by_key(|it| !it.context.is_sampled());
+        Self { steps, messages, has_gaps: !gaps.is_empty(), traced, body: body.into() }
     }
 
     /// Whether there is nothing to tell the backend.
@@ -115,6 +126,6 @@ impl Batch {
             ("webhook-timestamp", now.seconds().to_string()),
             ("webhook-signature", signature),
         ];
-        Post { id, headers, body: self.body.clone() }
+        Post { id, headers, body: self.body.clone(), traced: self.traced.clone() }
     }
 }

@@ -6,8 +6,10 @@ use bytes::Bytes;
 
 use crate::breaker::Health;
 use crate::name::Name;
+use crate::position::Position;
 use crate::refusal::Refusal;
 use crate::time::WallTime;
+use crate::trace::TraceContext;
 
 /// A mistaken `Retry-After` must not stop a webhook for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -25,6 +27,19 @@ pub struct Post {
     pub headers: [(&'static str, String); 3],
     /// The body.
     pub body: Bytes,
+    /// Its messages that name a trace, with those first whose publishers recorded theirs.
+    pub traced: Vec<Traced>,
+}
+
+/// A message that names a trace.
+#[derive(Clone, Debug)]
+pub struct Traced {
+    /// Its channel.
+    pub channel: Name,
+    /// Its place there.
+    pub position: Position,
+    /// Its publisher's span.
+    pub context: TraceContext,
 }
 
 /// How a [`Post`] ended.

@@ -13,7 +13,7 @@ mod sign;
 
 pub use config::{Url, Webhook, Webhooks};
 pub use delivery::{Action, Counters, Delivery, Status};
-pub use exchange::{Answer, Failure, Post, PostId, Report};
+pub use exchange::{Answer, Failure, Post, PostId, Report, Traced};
 pub use sign::{SecretError, Secrets};
 
 /// What the body of a message starts with if this webhook's response made it. A name needs no

@@ -79,7 +79,7 @@ impl Effects {
             return Ok(effects);
         }
         let Body { reply, reject, publish } =
-            serde_json::from_slice(body).map_err(|cause| cause.to_string())?;
+            serde_json::from_slice(body).map_err(|cause| without_value(cause.to_string()))?;
         let messages: BTreeMap<_, _> = match (&reply, &reject) {
             (None, None) => BTreeMap::new(),
             _ => batch.messages().collect(),
@@ -93,7 +93,7 @@ impl Effects {
         // A caller who has its reply can count on finding what was published with it.
         for (index, entry) in publish.into_iter().flatten().enumerate() {
             serde_json::from_str::<Fields<'_>>(entry.get())
-                .map_err(|cause| json::cause(&cause))
+                .map_err(|cause| without_value(json::cause(&cause)))
                 .and_then(|fields| push_entry(config, &fields, &mut effects.append))
                 .map_err(|cause| format!("entry {index} of `publish`: {cause}"))?;
         }
@@ -125,5 +125,13 @@ impl Effects {
         Draft::new(&channel, data, Some(&headers))
             .and_then(|draft| self.append.push(config, Author::Api(None), 0, &draft))
             .map_err(|refusal| refusal.to_string())
+    }
+}
+
+/// serde quotes a value that it did not expect. That may be a payload, and this text is logged.
+fn without_value(cause: String) -> String {
+    match cause.rsplit_once(", expected ") {
+        Some((_, expected)) if cause.starts_with("invalid ") => format!("expected {expected}"),
+        _ => cause,
     }
 }

@@ -1,11 +1,10 @@
 //! `moorline serve`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result, bail};
+use moorline::telemetry::{Logs, Spans};
 use moorline::{DataDir, Server, Settings, Threads};
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
@@ -18,14 +17,8 @@ pub(super) struct Serve {
 
 impl Serve {
     pub(super) async fn run(self, mut settings: Settings) -> Result<()> {
-        let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
-        tracing_subscriber::fmt()
-            .with_env_filter(
-                filter.with_env_var("MOORLINE_LOG").from_env().context("MOORLINE_LOG")?,
-            )
-            .with_ansi(std::io::stderr().is_terminal())
-            .with_writer(std::io::stderr)
-            .init();
+        let _logs = Logs::from_env()?;
+        let _spans = Spans::from_env()?;
         settings.threads = self.threads.map_or(settings.threads, |threads| threads.0);
         self.tls.apply(&mut settings)?;
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the open-file limit")?;

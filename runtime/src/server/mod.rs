@@ -9,7 +9,6 @@ mod metrics;
 mod node;
 mod secure;
 mod store_thread;
-mod webhook_metrics;
 mod webhooks;
 
 use std::net::SocketAddr;

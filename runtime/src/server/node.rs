@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use moorline_core::token::Key;
 
+use super::metrics::Responses;
 use crate::os;
 
 #[derive(Debug)]
@@ -14,10 +15,17 @@ pub(super) struct Node {
     pub(super) most_connections: usize,
     /// Signs tokens.
     pub(super) key: Key,
+    pub(super) responses: Responses,
 }
 
 impl Node {
     pub(super) fn new(most_connections: usize, key: Key) -> Self {
-        Self { id: os::random_text::<12>(), started: Instant::now(), most_connections, key }
+        Self {
+            id: os::random_text::<12>(),
+            started: Instant::now(),
+            most_connections,
+            key,
+            responses: Responses::default(),
+        }
     }
 }

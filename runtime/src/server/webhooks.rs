@@ -17,6 +17,7 @@ use reqwest::{Client, Url};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use crate::telemetry::PostSpans;
 use crate::{Error, os, outbound};
 
 /// How long requests get to finish when the gateway stops. The rest are made again after a start.
@@ -92,7 +93,8 @@ impl Driver {
                 match action {
                     Action::Post(post) => {
                         let endpoint = self.endpoint.clone();
-                        posts.spawn(async move { (post.id, endpoint.post(post).await) });
+                        let spans = PostSpans::start(&self.name, &post);
+                        posts.spawn(async move { (post.id, endpoint.post(post, spans).await) });
                     }
                     Action::Report(report) => log(&self.name, &report),
                 }
@@ -128,8 +130,8 @@ fn secrets(webhook: &Webhook) -> Result<Secrets, String> {
 }
 
 impl Endpoint {
-    async fn post(self, post: Post) -> Answer {
-        self.exchange(post).await.unwrap_or_else(|error| {
+    async fn post(self, post: Post, spans: PostSpans) -> Answer {
+        let answer = self.exchange(post, spans.headers()).await.unwrap_or_else(|error| {
             Answer::Failed(if error.is_connect() {
                 Failure::Unreachable(outbound::cause(error))
             } else if error.is_timeout() {
@@ -137,12 +139,18 @@ impl Endpoint {
             } else {
                 Failure::Broken(outbound::cause(error))
             })
-        })
+        });
+        spans.end(&answer);
+        answer
     }
 
-    async fn exchange(self, post: Post) -> reqwest::Result<Answer> {
+    async fn exchange(
+        self,
+        post: Post,
+        trace: Vec<(&'static str, String)>,
+    ) -> reqwest::Result<Answer> {
         let mut request = self.client.post(self.url).header(CONTENT_TYPE, "application/json");
-        for (name, value) in post.headers {
+        for (name, value) in post.headers.into_iter().chain(trace) {
             request = request.header(name, value);
         }
         let response = request.body(post.body).send().await?;

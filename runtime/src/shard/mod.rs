@@ -16,9 +16,7 @@ use futures_util::Stream;
 use moorline_core::api::{Call, Response};
 use moorline_core::breaker::Health;
 use moorline_core::config::Config;
-use moorline_core::gateway::{
-    Action, Capacity, Census, Counters, Gateway, Inventory, Stage, Transition,
-};
+use moorline_core::gateway::{Action, Capacity, Census, Counters, Gateway, Inventory, Stage};
 use moorline_core::issuers::KeyReport;
 use moorline_core::store::{Event, Request};
 use moorline_core::time::{Instant, Now, WallTime};
@@ -28,6 +26,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Sleep;
 
+use crate::telemetry::Observer;
 use crate::tls::Acceptor;
 use sockets::Sockets;
 
@@ -172,6 +171,7 @@ impl Shard {
         let mut driver = Driver {
             gateway: self.capacity.into_iter().fold(gateway, Gateway::sharing),
             health: Health::Healthy,
+            observer: Observer::new(),
             sockets: Sockets::default(),
             calls: Slab::new(),
             key_wants: self.key_wants,
@@ -220,6 +220,7 @@ struct Driver<S, F> {
     gateway: Gateway,
     /// The store's, as last logged.
     health: Health,
+    observer: Observer,
     sockets: Sockets<S>,
     calls: Slab<oneshot::Sender<Response>>,
     key_wants: Arc<[Notify]>,
@@ -272,6 +273,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
     fn take(&mut self, now: Now, input: Input) {
         match input {
             Input::Store(events) => {
+                self.observer.told(&events);
                 events.into_iter().for_each(|event| self.gateway.handle_store(now, event));
             }
             Input::Keys(issuer, report) => self.gateway.handle_keys(now, issuer, report),
@@ -289,16 +291,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
     fn send_requests(&mut self) {
         let requests: Vec<_> = std::iter::from_fn(|| self.gateway.poll_request()).collect();
         if !requests.is_empty() {
+            self.observer.asking(&requests);
             (self.store)(requests);
         }
     }
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Transition(Transition { conn, address, from, to, cause, spent, code }) => {
-                tracing::debug!(%conn, ?address, ?from, ?to, ?cause, ?spent, code, "transition");
-                if to == Stage::Closed {
-                    self.sockets.remove(conn);
+            Action::Transition(transition) => {
+                self.observer.transition(&transition);
+                if transition.to == Stage::Closed {
+                    self.sockets.remove(transition.conn);
                 }
             }
             Action::Read(conn) => self.sockets.mark_ready(conn),

@@ -22,6 +22,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
+use axum::middleware::map_response_with_state;
+use axum::response::Response;
 use moorline_core::config::Config;
 use moorline_core::gateway::Gateway;
 
@@ -94,5 +96,11 @@ pub(super) fn router(
         .method_not_allowed_fallback(async || plain(405, "this path does not take this method"))
         .fallback(async || plain(404, "no such path; a `/` in a channel's name is written %2F"))
         .layer(body_limit)
+        .layer(map_response_with_state(api.node.clone(), count))
         .with_state(Arc::new(api))
+}
+
+async fn count(node: State<Arc<Node>>, response: Response) -> Response {
+    node.responses.count(response.status().as_u16());
+    response
 }

@@ -42,10 +42,10 @@ async fn readiness(api: Shared) -> Answer {
     path = "/metrics",
     security(()),
     responses((status = 200, description = "The metrics.", body = String,
-        content_type = "application/openmetrics-text")),
+        content_type = "text/plain")),
 )]
 async fn metrics(api: Shared) -> impl IntoResponse {
-    crate::server::metrics::scrape(&api.shards, &api.webhooks).await
+    crate::server::metrics::scrape(&api.node, &api.shards, &api.webhooks).await
 }
 
 /// This description

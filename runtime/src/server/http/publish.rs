@@ -2,6 +2,7 @@
 
 use axum::http::HeaderMap;
 use moorline_core::api::{BatchResult, Call, Failure, Receipt, schema};
+use moorline_core::trace::{self, TraceContext};
 use moorline_core::wire::KEY_HEADERS;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -51,7 +52,8 @@ async fn publish(api: Admitted<String, Sender>, headers: HeaderMap, Body(body): 
             keys.push((name, key));
         }
     }
-    api.serve(Call::publish(api.config(), &api.path, api.query.from.as_deref(), &keys, &body)).await
+    let call = Call::publish(api.config(), &api.path, api.query.from.as_deref(), &keys, &body);
+    api.serve(call.map(|call| traced(call, &headers))).await
 }
 
 /// Publish a batch
@@ -71,7 +73,16 @@ async fn publish_batch(api: Admitted<()>, headers: HeaderMap, Body(body): Body) 
             "a batch takes idempotency keys in each entry's `headers`; nothing was stored",
         );
     }
-    api.serve(Call::batch(api.config(), &body)).await
+    api.serve(Call::batch(api.config(), &body).map(|call| traced(call, &headers))).await
+}
+
+/// Gives the request's trace context to its messages.
+fn traced(call: Call, headers: &HeaderMap) -> Call {
+    let lines = |name| headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
+    let context = lines(trace::PARENT).next().and_then(|parent| {
+        TraceContext::parse(parent, Some(&lines(trace::STATE).collect::<Vec<_>>().join(",")))
+    });
+    context.iter().fold(call, Call::within)
 }
 
 /// Send a signal

@@ -1,15 +1,11 @@
-//! Each webhook's figures in `/metrics`, under a `webhook` label.
+//! Each webhook's figures, under a `webhook` label.
 
 use moorline_core::webhook::Status;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
 
-use super::webhooks::Handle;
+use super::page::Page;
+use crate::server::webhooks::Handle;
 
 type Metric = (&'static str, &'static str, fn(&Status) -> u64);
-type Label = [(&'static str, String); 1];
 
 const COUNTERS: &[Metric] = &[
     ("requests", "Requests made", |s| s.counters.requests),
@@ -27,19 +23,13 @@ const GAUGES: &[Metric] = &[
     ("request_bytes", "Requests under way", |s| s.held_bytes as u64),
 ];
 
-pub(super) fn register(registry: &mut Registry, webhooks: &[Handle]) {
-    let registry = registry.sub_registry_with_prefix("webhook");
-    let all: Vec<_> =
-        webhooks.iter().map(|it| ([("webhook", it.name.to_string())], it.status())).collect();
+pub(super) fn add(page: &mut Page, webhooks: &[Handle]) {
+    let all: Vec<_> = webhooks.iter().map(|it| (&it.name, it.status())).collect();
+    let each = |value: fn(&Status) -> u64| all.iter().map(move |(name, it)| (name, value(it)));
     for &(name, help, value) in COUNTERS {
-        let family = Family::<Label, Counter>::default();
-        all.iter()
-            .for_each(|(label, status)| _ = family.get_or_create(label).inc_by(value(status)));
-        registry.register(name, help, family);
+        page.counters(&format!("moorline_webhook_{name}"), help, "webhook", each(value));
     }
     for &(name, help, value) in GAUGES {
-        let family = Family::<Label, Gauge>::default();
-        all.iter().for_each(|(label, it)| _ = family.get_or_create(label).set(value(it) as i64));
-        registry.register(name, help, family);
+        page.gauges(&format!("moorline_webhook_{name}"), help, "webhook", each(value));
     }
 }
