@@ -51,6 +51,7 @@ causes! {
     "peer_closed": Self::PeerClosed,
     "hangup": Self::Hangup,
     "shutdown": Self::Shutdown,
+    "moved": Self::Moved,
     "request_timeout": Self::Timeout(Deadline::Request),
     "hello_timeout": Self::Timeout(Deadline::Hello),
     "stalled": Self::Timeout(Deadline::Stall),
@@ -70,6 +71,7 @@ impl Transition {
         match (self.from, self.to) {
             (_, Stage::Idle | Stage::Upgrading) => "upgrade_start",
             (_, Stage::Active) => "upgrade_success",
+            _ if self.cause == Cause::Moved => "close_graceful",
             _ if self.is_plain_http() => "close_initiated",
             (Stage::Idle | Stage::Upgrading, _) => "upgrade_failed",
             (_, Stage::Draining) => "close_initiated",
@@ -81,7 +83,7 @@ impl Transition {
     /// The HTTP status or close code if it tells of a failure, and else 0.
     pub fn error_code(&self) -> u16 {
         match self.code {
-            None if self.from == Stage::Active => ABNORMAL,
+            None if self.from == Stage::Active && self.cause != Cause::Moved => ABNORMAL,
             None | Some(..400 | 1000 | 1001) => 0,
             Some(code) => code,
         }
