@@ -177,6 +177,7 @@ impl Server {
     ) -> Result<(), Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::io("start a shard"))?;
+        let (relay, relayed) = http::relay(self.api_key.clone());
         let router = http::router(
             self.config.clone(),
             self.api_key.clone(),
@@ -189,7 +190,7 @@ impl Server {
             config: self.config.clone(),
             capacity: self.capacity.clone(),
             tls: self.secure.api.clone(),
-            router,
+            router: router.merge(relay),
             stopping: self.stopping.subscribe(),
         };
         let tls = self.secure.clients.clone();
@@ -206,8 +207,9 @@ impl Server {
                     stopped().await;
                     tokio::time::sleep(patience).await;
                 };
+                let clients = futures_util::stream::select(door.into_stream(tls), relayed);
                 tokio::select! {
-                    () = shard.run(door.into_stream(tls), store, os::wall_clock) => {}
+                    () = shard.run(clients, store, os::wall_clock) => {}
                     () = overdue => {}
                 }
                 _ = tokio::time::timeout(API_GRACE, api).await;

@@ -168,6 +168,7 @@ impl Shard {
         let origin = tokio::time::Instant::now();
         let clock = || Now { mono: Instant::ORIGIN + origin.elapsed(), wall: wall_clock() };
         let gateway = Gateway::new(self.config, self.key, self.seed, clock());
+        let gateway = gateway.serving(crate::web::SCRIPT.clone());
         let mut driver = Driver {
             gateway: self.capacity.into_iter().fold(gateway, Gateway::sharing),
             health: Health::Healthy,

@@ -16,6 +16,7 @@ mod delivery;
 mod draining;
 mod events;
 mod fairness;
+mod inspection;
 mod leftovers;
 mod lifecycle;
 mod liveness;

@@ -14,6 +14,7 @@ mod playground;
 mod presence;
 mod publish;
 mod read;
+mod relay;
 mod routes;
 mod stats;
 mod users;
@@ -32,6 +33,7 @@ use super::webhooks;
 use crate::data_dir::ApiKeys;
 use crate::shard::Handle;
 use extract::plain;
+pub(super) use relay::relay;
 use routes::Routes;
 
 struct Api {
