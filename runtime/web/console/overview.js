@@ -35,13 +35,9 @@ export function overview(api, signal) {
     for (const { plot, series, foot } of all) plot.show(series(nodes), points, now, nodes.length ? foot(nodes) : "");
     tables.classList.toggle("stale", error !== undefined);
     if (nodes.length) update(tables, nodeTable(nodes), webhookTable(nodes));
-    if (error !== undefined || !isUnused(nodes)) notice.report(error);
-    else
-      notice.show(
-        "plain",
-        "Nothing has been published yet. ",
-        h("a", { href: "#/playground" }, "Try to lose a message in the playground."),
-      );
+    const news = error === undefined && headline(nodes);
+    if (news) notice.show(...news);
+    else notice.report(error);
   };
   draw(undefined);
   void poll(signal, draw, async () => {
@@ -54,9 +50,20 @@ export function overview(api, signal) {
   return h("div", { class: "stack" }, h("h1", { class: "unseen" }, "Overview"), notice.element, grid, tables);
 }
 
-/** @param {NodeStats[]} nodes */
-function isUnused(nodes) {
-  return nodes.length > 0 && total(nodes, "stored") === 0 && nodes.every((node) => node.connections === 0);
+/**
+ * What should be seen without scrolling to the tables, if there is anything.
+ * @param {NodeStats[]} nodes
+ * @returns {Parameters<Notice["show"]> | undefined}
+ */
+function headline(nodes) {
+  if (nodes.some((node) => node.store !== "healthy"))
+    return ["bad", "The store is slow or failing, so new work is turned away."];
+  const failing = webhooks(nodes).find((webhook) => webhook.backend);
+  if (failing)
+    return ["warn", "The backend of the webhook ", name(failing.name), " is failing. Its messages are kept."];
+  if (nodes.length === 0 || total(nodes, "stored") > 0 || nodes.some((node) => node.connections > 0)) return undefined;
+  const invitation = h("a", { href: "#/playground" }, "Try to lose a message in the playground.");
+  return ["plain", "Nothing has been published since the gateway started. ", invitation];
 }
 
 /**
@@ -94,7 +101,7 @@ function charts() {
         ["Median", (it) => it.median],
         ["99th percentile", (it) => it.p99],
       ],
-      foot: () => "From a publish's arrival until it is on disk",
+      foot: () => "From a publish's arrival until it is stored",
     },
     {
       plot: new Plot("Suppressed duplicates", "/s"),

@@ -98,8 +98,8 @@ export function key() {
   const all = [
     ["waiting", "", "In the sender's outbox"],
     ["stored", "", "Stored, and waiting for its reader"],
-    ["delivered", "1", "Times that it was delivered"],
-    ["resent", "", "Resent after a cut"],
+    ["delivered", "1", "Delivered, this many times"],
+    ["delivered resent", "1", "Resent after a cut"],
   ];
   const items = all.map(([look, text, meaning]) => h("span", {}, h("span", { class: `cell ${look}` }, text), meaning));
   return h("div", { class: "key note", "aria-hidden": "true" }, ...items);

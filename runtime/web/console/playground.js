@@ -159,11 +159,11 @@ function judge(run) {
       "plain",
       "Press Start, then cut a link whenever you like. You may also kill the gateway and start it again.",
     ];
-  const { sent, resent, underWay, twice, outOfOrder } = run.counts;
+  const { sent, resent, acknowledged, underWay, twice, outOfOrder } = run.counts;
   if (twice || outOfOrder) return ["bad", "A message arrived twice or out of order. That is a bug in Moorline."];
   const failure = run.players.find((player) => player.failure)?.failure;
   if (failure) return ["bad", failure];
-  if (sent === 2 * MESSAGES && underWay === 0) {
+  if (acknowledged === 2 * MESSAGES && underWay === 0) {
     return [
       "good",
       `All ${sent} messages arrived once and in order, through ${counted(run.cuts, "cut")} and ${counted(resent, "resend")}.`,

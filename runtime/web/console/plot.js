@@ -1,4 +1,4 @@
-// A plot of the last two minutes. The pointer or the arrow keys pick the moment that its legend reads.
+// A plot of the last two minutes at most. The pointer or the arrow keys pick the moment that its legend reads.
 
 import { h, svg, update } from "./dom.js";
 import { short, span } from "./format.js";
@@ -9,6 +9,8 @@ import { card, name } from "./parts.js";
 /** @typedef {[label: string, read: (sample: Sample) => number | undefined]} Series */
 
 export const WINDOW_MS = 120_000;
+/** A plot widens by this as it fills, so that it is not all but empty for its first minute. */
+const STEP_MS = 30_000;
 /** A line is broken where the gateway was not read for this long. */
 const GAP_MS = 5000;
 /** How many `series-N` classes there are. */
@@ -18,6 +20,7 @@ export class Plot {
   #legend = h("dl", { class: "figures legend" });
   #area = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" });
   #scale = h("div", { class: "scale", "aria-hidden": "true" });
+  #start = h("span");
   #moment = h("span");
   #foot = h("p", { class: "note" });
   #unit;
@@ -27,6 +30,8 @@ export class Plot {
   /** @type {Point[]} */
   #points = [];
   #now = 0;
+  /** The time from its left edge to its right. */
+  #width = STEP_MS;
   /**
    * How long ago the picked moment was.
    * @type {number | undefined}
@@ -41,14 +46,14 @@ export class Plot {
   constructor(title, unit, format = short) {
     this.#unit = unit;
     this.#format = format;
-    const label = `${title}: the arrow keys go through the last two minutes`;
+    const label = `${title}: the arrow keys go back in time`;
     const frame = h("div", { class: "frame", tabindex: 0, role: "img", "aria-label": label }, this.#area);
-    const axis = h("div", { class: "axis" }, h("span", {}, "2 min ago"), this.#moment);
+    const axis = h("div", { class: "axis" }, this.#start, this.#moment);
     this.element = card(title, this.#legend, h("div", { class: "plot" }, this.#scale, frame, axis), this.#foot);
 
     frame.addEventListener("pointermove", ({ clientX }) => {
       const { right, width } = frame.getBoundingClientRect();
-      this.#pick(((right - clientX) / width) * WINDOW_MS);
+      this.#pick(((right - clientX) / width) * this.#width);
     });
     frame.addEventListener("keydown", ({ key }) => {
       if (key === "ArrowLeft" || key === "ArrowRight")
@@ -65,13 +70,15 @@ export class Plot {
    */
   show(series, points, now, foot) {
     [this.#series, this.#points, this.#now] = [series, points, now];
+    this.#width = STEP_MS * Math.max(Math.ceil((now - (points[0]?.at ?? now)) / STEP_MS), 1);
+    update(this.#start, `${span(this.#width)} ago`);
     update(this.#foot, foot);
     this.#draw();
   }
 
   /** @param {number | undefined} ago */
   #pick(ago) {
-    this.#ago = ago === undefined ? undefined : Math.min(Math.max(ago, 0), WINDOW_MS);
+    this.#ago = ago === undefined ? undefined : Math.min(Math.max(ago, 0), this.#width);
     this.#draw();
   }
 
@@ -81,7 +88,7 @@ export class Plot {
     const lines = this.#series.map(([, read], index) =>
       svg("path", { class: `line series-${index % COLOURS}`, d: this.#path(read, top) }),
     );
-    const cursor = this.#ago !== undefined && svg("path", { class: "cursor", d: `M${x(this.#ago)} 0V100` });
+    const cursor = this.#ago !== undefined && svg("path", { class: "cursor", d: `M${this.#x(this.#ago)} 0V100` });
     update(this.#area, svg("path", { class: "rules", d: "M0 0H100M0 50H100M0 100H100" }), ...lines.reverse(), cursor);
     update(this.#scale, ...[top, top / 2, 0].map((value) => h("span", {}, short(value))));
     update(this.#moment, this.#ago ? `${span(this.#ago)} ago` : "now");
@@ -105,18 +112,18 @@ export class Plot {
     for (const { at, sample } of this.#points) {
       const value = read(sample);
       if (value === undefined) continue;
-      const place = `${x(this.#now - at)} ${(100 - (100 * value) / top).toFixed(2)}`;
+      const place = `${this.#x(this.#now - at)} ${(100 - (100 * value) / top).toFixed(2)}`;
       // A line of no length is drawn as a dot, so that a lone value shows.
       path += at - last < GAP_MS ? `L${place}` : `M${place}h0`;
       last = at;
     }
     return path;
   }
-}
 
-/** @param {number} ago */
-function x(ago) {
-  return (100 - (100 * ago) / WINDOW_MS).toFixed(2);
+  /** @param {number} ago */
+  #x(ago) {
+    return (100 - (100 * ago) / this.#width).toFixed(2);
+  }
 }
 
 /**

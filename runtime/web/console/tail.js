@@ -22,7 +22,8 @@ const PAUSE_MS = 250;
  */
 export function tail(api, channel, signal) {
   const notice = new Notice();
-  const list = h("ol", { class: "tail", "aria-label": "Messages, newest first", tabindex: 0 });
+  const list = h("ol", { class: "tail", "aria-label": "Newest first: the arrow keys go through them", tabindex: 0 });
+  walkByArrows(list);
   const [pause, empty] = [button("button", "Pause"), note("No message is kept. New ones appear here.")];
   /** @type {Position | undefined} */
   let after;
@@ -31,6 +32,7 @@ export function tail(api, channel, signal) {
   /** @param {HTMLElement} line */
   const add = (line) => {
     empty.remove();
+    for (const stop of stops(line)) stop.tabIndex = -1;
     list.prepend(line);
     list.children[SHOWN + 1]?.remove();
   };
@@ -63,6 +65,26 @@ export function tail(api, channel, signal) {
   });
   const heading = h("div", { class: "heading" }, h("h2", {}, "Newest messages"), pause);
   return h("section", { class: "card", "aria-label": "Newest messages" }, heading, notice.element, empty, list);
+}
+
+/** @param {HTMLElement} part */
+function stops(part) {
+  return /** @type {HTMLElement[]} */ ([...part.querySelectorAll("a, summary")]);
+}
+
+/**
+ * The list is one stop for Tab, or the form after it would be a hundred presses away.
+ * @param {HTMLElement} list
+ */
+function walkByArrows(list) {
+  list.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const all = stops(list);
+    const next = step && all[all.findIndex((stop) => stop === event.target) + step];
+    if (!next) return;
+    event.preventDefault();
+    next.focus();
+  });
 }
 
 /**

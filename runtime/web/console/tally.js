@@ -53,7 +53,8 @@ export function counts(tallies) {
     resent: total((fate) => Math.max(fate.transmissions - 1, 0)),
     delivered: total((fate) => fate.deliveries),
     twice: total((fate) => fate.deliveries > 1),
-    underWay: total((fate) => !fate.hasFailed && !(fate.isAcknowledged && fate.deliveries > 0)),
+    underWay: total((fate) => !fate.hasFailed && fate.deliveries === 0),
+    acknowledged: total((fate) => fate.isAcknowledged),
     repeats: tallies.reduce((all, tally) => all + tally.repeats, 0),
     outOfOrder: tallies.reduce((all, tally) => all + tally.outOfOrder, 0),
   };
