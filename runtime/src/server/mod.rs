@@ -83,7 +83,7 @@ impl Server {
             stopping: watch::Sender::new(false),
             threads: Vec::new(),
             _lock: lock,
-            node: Arc::new(Node::new(capacity.connections(), key)),
+            node: Arc::new(Node::new(capacity.connections(), key, secure.clone())),
             secure,
             api_key,
             config,

@@ -5,6 +5,7 @@ use std::time::Instant;
 use moorline_core::token::Key;
 
 use super::metrics::Responses;
+use super::secure::Secure;
 use crate::os;
 
 #[derive(Debug)]
@@ -15,16 +16,18 @@ pub(super) struct Node {
     pub(super) most_connections: usize,
     /// Signs tokens.
     pub(super) key: Key,
+    pub(super) secure: Secure,
     pub(super) responses: Responses,
 }
 
 impl Node {
-    pub(super) fn new(most_connections: usize, key: Key) -> Self {
+    pub(super) fn new(most_connections: usize, key: Key, secure: Secure) -> Self {
         Self {
             id: os::random_text::<12>(),
             started: Instant::now(),
             most_connections,
             key,
+            secure,
             responses: Responses::default(),
         }
     }

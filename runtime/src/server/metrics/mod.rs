@@ -3,6 +3,7 @@
 mod page;
 mod process;
 mod shards;
+mod tls;
 mod webhooks;
 
 use std::collections::BTreeMap;
@@ -50,6 +51,7 @@ pub(super) async fn scrape(
     let responses = node.responses.counts().clone();
     page.counters("moorline_api_responses", "Responses on the API port", "status", responses);
     shards::add(&mut page, shards).await;
+    tls::add(&mut page, &node.secure);
     webhooks::add(&mut page, webhooks);
     let uptime = node.started.elapsed();
     let text = tokio::task::spawn_blocking(move || {

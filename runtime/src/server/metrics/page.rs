@@ -41,8 +41,21 @@ impl Page {
         label: &'static str,
         values: impl IntoIterator<Item = (impl ToString, u64)>,
     ) {
-        let each = values.into_iter().map(|(key, it)| (key.to_string(), ConstCounter::new(it)));
-        self.0.register(name, help, Labelled(MetricType::Counter, label, each.collect()));
+        self.counters_by(name, help, values.into_iter().map(|(key, it)| (vec![(label, key)], it)));
+    }
+
+    /// A counter for each set of labels.
+    pub(super) fn counters_by(
+        &mut self,
+        name: &str,
+        help: &str,
+        values: impl Iterator<Item = (Vec<(&'static str, impl ToString)>, u64)>,
+    ) {
+        let each = values.map(|(labels, value)| {
+            let labels = labels.iter().map(|(label, key)| (*label, key.to_string()));
+            (labels.collect(), ConstCounter::new(value))
+        });
+        self.0.register(name, help, Labelled(MetricType::Counter, each.collect()));
     }
 
     /// A gauge for each value of `label`. No value may come from a client.
@@ -53,8 +66,10 @@ impl Page {
         label: &'static str,
         values: impl IntoIterator<Item = (impl ToString, u64)>,
     ) {
-        let each = values.into_iter().map(|(key, it)| (key.to_string(), ConstGauge::new(it)));
-        self.0.register(name, help, Labelled(MetricType::Gauge, label, each.collect()));
+        let each = values
+            .into_iter()
+            .map(|(key, it)| (vec![(label, key.to_string())], ConstGauge::new(it)));
+        self.0.register(name, help, Labelled(MetricType::Gauge, each.collect()));
     }
 
     pub(super) fn histogram(&mut self, name: &str, help: &str, histogram: Histogram) {
@@ -68,14 +83,14 @@ impl Page {
     }
 }
 
+type Labels = Vec<(&'static str, String)>;
+
 #[derive(Debug)]
-struct Labelled<M>(MetricType, &'static str, Vec<(String, M)>);
+struct Labelled<M>(MetricType, Vec<(Labels, M)>);
 
 impl<M: EncodeMetric> EncodeMetric for Labelled<M> {
     fn encode(&self, mut encoder: MetricEncoder<'_>) -> fmt::Result {
-        let Self(_, label, each) = self;
-        each.iter()
-            .try_for_each(|(key, it)| it.encode(encoder.encode_family(&[(*label, key.as_str())])?))
+        self.1.iter().try_for_each(|(labels, it)| it.encode(encoder.encode_family(labels)?))
     }
 
     fn metric_type(&self) -> MetricType {

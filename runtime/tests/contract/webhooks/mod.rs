@@ -1,6 +1,6 @@
 //! Webhooks, as a backend sees them.
 
-mod backend;
+pub(crate) mod backend;
 mod failures;
 mod orders;
 mod responses;
