@@ -2,8 +2,8 @@
 //!
 //! Each is a mistake that the product could have made. None touches the product's code.
 
+mod amendments;
 mod presence;
-
 mod webhooks;
 
 use std::num::NonZeroU64;
@@ -96,6 +96,22 @@ pub enum Bug {
     EagerReceipt,
     /// A wait for a receipt does not find one that is there.
     OverlookedReceipt,
+    /// A withdrawal is confirmed and not carried out.
+    IgnoredWithdrawal,
+    /// A grant is confirmed and not carried out.
+    LostGrant,
+    /// Every member may read from the first offset.
+    IgnoredFrom,
+    /// Every member may publish.
+    PublishingReaders,
+    /// Anyone may signal where a member could.
+    UncheckedSignals,
+    /// Shards never learn that a membership has changed, or that messages were erased.
+    OneEdition,
+    /// An erasure takes one message more than was asked.
+    GreedyErasure,
+    /// What is deleted is not overwritten.
+    ShallowErasure,
     /// The queue driver loses hangups, and the gateway has no deadline that would notice.
     LeakedConnection,
     /// The gateway waits a third as long for a silent client as it has promised.
@@ -210,6 +226,7 @@ impl Saboteur {
             _ => {}
         }
         presence::tamper(bug, store, &mut request);
+        lie = lie.or(amendments::tamper(bug, store, &mut request));
         if lie.is_some() {
             request = Request::Check(Vec::new());
         }
@@ -218,7 +235,7 @@ impl Saboteur {
             lend(store, now, hold);
         }
         for events in &mut by_shard {
-            events.retain_mut(|event| distort(bug, event, &mut lie));
+            events.retain_mut(|it| amendments::distort(bug, it) && distort(bug, it, &mut lie));
         }
         by_shard
     }

@@ -155,7 +155,7 @@ pub enum Channel {
     Brief,
     /// Takes identical content within 2 s for a repeat.
     Deduped,
-    /// Open only to tokens that were issued while [`Step::Entrust`] held.
+    /// Open only to tokens that were issued while [`Step::Entrust`] held, and to its members.
     Vault,
     /// This user's inbox. Anyone may publish to it, and only they may read it.
     Inbox(u32),
@@ -242,6 +242,24 @@ pub enum Start {
     Cursor(bool),
 }
 
+/// What a member of [`Channel::Vault`] may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// Read it.
+    pub subscribe: bool,
+    /// Publish and signal.
+    pub publish: bool,
+    /// Signal.
+    pub signal: bool,
+    /// The first offset to read, counted from the next one. Without it, that is the very first.
+    pub from: Option<i8>,
+}
+
+impl Terms {
+    /// Those of a member who may do nothing.
+    pub const NOTHING: Self = Self { subscribe: false, publish: false, signal: false, from: None };
+}
+
 /// One line of the script. The first number of a variant is a client's, unless its text says not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -267,6 +285,10 @@ pub enum Step {
     AwaitReceipt(Channel, u64),
     /// The client's next tokens open [`Channel::Vault`], or do not.
     Entrust(usize, bool),
+    /// The backend makes the client's user a member of [`Channel::Vault`], or withdraws that.
+    SetMember(usize, Option<Terms>),
+    /// The backend erases all but so many of the messages that anyone has seen.
+    Erase(Channel, u8),
     /// The backend revokes the client's user.
     Revoke(usize),
     /// The backend ends the sessions of the client's user, and refuses no token.

@@ -3,8 +3,8 @@
 //! Each seed switches many faults off altogether and leans on the rest, which reaches corners that
 //! an even mix would drown. Limits are often tiny, so that their edges are met in a short run.
 
+mod amendments;
 mod presence;
-
 mod webhooks;
 
 use std::time::Duration;
@@ -45,6 +45,14 @@ pub fn plan(seed: u64) -> Plan {
     draw.presence(length, &mut setup, &mut steps);
     if draw.chance(0.3) {
         draw.hook(is_calm, length, &mut setup, &mut steps);
+    }
+    let usual = draw.channels.clone();
+    if draw.chance(0.3) {
+        draw.memberships(length, &mut steps);
+    }
+    if draw.chance(0.25) {
+        draw.channels.extend(usual);
+        draw.erasures(is_calm, length, &mut steps);
     }
     steps.sort_by_key(|&(at, _)| at);
     Plan { seed, setup, steps }

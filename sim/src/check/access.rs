@@ -1,5 +1,7 @@
 //! Tokens, sessions and rights: what may be welcomed, and what a session may be sent.
 
+use std::collections::BTreeSet;
+
 use super::{Checker, require};
 use crate::Lookup;
 use crate::plan::Channel;
@@ -14,6 +16,7 @@ pub(super) struct Access {
     /// By signature.
     tokens: Lookup<String, Token>,
     last_spent: Option<String>,
+    entrusted: BTreeSet<u32>,
     sessions: Vec<Session>,
     by_id: Lookup<String, usize>,
     /// The session that each client is in.
@@ -73,6 +76,7 @@ impl Checker {
     pub(crate) fn issued(&mut self, token: &str, user: u32, vault: bool, until: Time) {
         let facts = Token { user, rights: Rights { vault, until }, issued: self.now, spent: None };
         self.access.tokens.insert(signature(token).into(), facts);
+        self.access.entrusted.extend(vault.then_some(user));
         self.tally.note(Situation::TokenFetched);
     }
 
@@ -135,6 +139,19 @@ impl Checker {
         require!(self, Protocol, None, excused, "the session was lost without cause");
     }
 
+    pub(super) fn session_at(&self, peer: usize) -> Option<usize> {
+        self.access.by_peer.get(&peer).copied()
+    }
+
+    pub(super) fn session_in_hand(&self) -> Option<usize> {
+        self.session_at(self.peer?)
+    }
+
+    /// Whether any token of the user's has opened the vault.
+    pub(super) fn was_entrusted(&self, user: u32) -> bool {
+        self.access.entrusted.contains(&user)
+    }
+
     pub(super) fn user_of(&self, session: usize) -> u32 {
         self.access.sessions[session].user
     }
@@ -146,8 +163,8 @@ impl Checker {
 
     /// The token may take effect from now on, whether or not an answer comes.
     pub(super) fn token_sent(&mut self, token: &str) {
-        let session = self.peer.and_then(|peer| self.access.by_peer.get(&peer));
-        if let Some((&session, token)) = session.zip(self.access.tokens.get(signature(token))) {
+        let session = self.session_in_hand();
+        if let Some((session, token)) = session.zip(self.access.tokens.get(signature(token))) {
             let rights = &mut self.access.sessions[session].rights;
             rights.vault |= token.rights.vault;
             rights.until = rights.until.max(token.rights.until);
@@ -271,12 +288,8 @@ impl Checker {
     ) {
         let session = &self.access.sessions[session];
         let excused = self.rolled_back_since(session.asked);
-        let allowed = match channel {
-            Channel::Inbox(owner) => !reads || owner == session.user,
-            // A publish may be answered after the refresh that followed it.
-            Channel::Vault => session.rights.vault || excused || !reads,
-            _ => true,
-        };
+        // The vault has members too, and is judged with them.
+        let allowed = !matches!(channel, Channel::Inbox(owner) if reads && owner != session.user);
         let rights_end = if self.access.skewed { Time::MAX } else { session.rights.until };
         let end = rights_end.min(self.revoked_at(session)).max(self.access.disturbed);
         let in_time = excused

@@ -105,11 +105,11 @@ impl Checker {
         self.logs.records.iter().map(|record| record.publish.channel)
     }
 
-    /// Each message that has been seen, and that no rollback may have undone, with its channel.
-    pub(super) fn surely_stored(&self) -> impl Iterator<Item = (usize, Channel)> {
-        let seen = (1..).zip(&self.logs.records).filter(|(_, record)| record.place.is_some());
-        seen.filter(|&(it, _)| !self.is_doubtful(it))
-            .map(|(it, record)| (it, record.publish.channel))
+    /// Each message that has been seen, and that no rollback may have undone, with its channel and
+    /// its offset.
+    pub(super) fn surely_stored(&self) -> impl Iterator<Item = (usize, Channel, u64)> {
+        let sure = (1..).zip(&self.logs.records).filter(|&(it, _)| !self.is_doubtful(it));
+        sure.filter_map(|(it, record)| Some((it, record.publish.channel, record.place?.offset)))
     }
 
     pub(super) fn begun(&self, message: usize) -> Time {
@@ -304,7 +304,7 @@ impl Checker {
                 Some(Answer::Duplicate(first)) => {
                     let original =
                         self.message_with(first.id).map(|other| &self.record(other).publish);
-                    let is_same = original.map_or(channel.expires(), |original| {
+                    let is_same = original.map_or(self.may_shrink(channel), |original| {
                         (original.channel, original.author, original.size)
                             == (channel, author, size)
                             && (channel == Channel::Deduped
@@ -321,7 +321,7 @@ impl Checker {
                 }
                 Some(Answer::Repeat) => {
                     let holds = place.is_some()
-                        || channel.expires()
+                        || self.may_shrink(channel)
                         || key.is_some_and(|key| self.logs.by_key.contains_key(&key))
                         || (channel == Channel::Deduped && contents.contains(&(author, size)));
                     require!(

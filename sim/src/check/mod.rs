@@ -5,10 +5,12 @@
 //! gaps must still be announced and no answer may be a guess.
 
 mod access;
+mod erasures;
 mod events;
 mod frames;
 mod load;
 mod log;
+mod members;
 mod presence;
 mod pulse;
 mod quotas;
@@ -51,6 +53,10 @@ pub enum Promise {
     Tokens,
     /// Nothing is delivered or stored without the right, and a fenced connection has no effect.
     Rights,
+    /// A member can do what their membership allows and no more, from the moment it is answered.
+    Membership,
+    /// What was erased cannot be read, and is not in the store.
+    Erasure,
     /// No user gets more than their quotas, or is refused below them.
     Quotas,
     /// The gateway speaks the protocol, and ends no session without cause.
@@ -105,6 +111,8 @@ pub(crate) struct Checker {
     readers: readers::Readers,
     tokens: tokens::Tokens,
     access: access::Access,
+    memberships: members::Memberships,
+    erasures: Vec<erasures::Erasure>,
     webhooks: webhooks::Webhooks,
     stays: stays::Stays,
     versions: presence::Versions,
@@ -140,6 +148,8 @@ impl Checker {
             readers: readers::Readers::default(),
             tokens: tokens::Tokens::default(),
             access: access::Access::default(),
+            memberships: members::Memberships::default(),
+            erasures: Vec::new(),
             webhooks: webhooks::Webhooks::default(),
             stays: stays::Stays::new(setup),
             versions: presence::Versions::default(),
@@ -170,6 +180,10 @@ impl Checker {
     /// The store has gone back to how it was at `backup`.
     pub(crate) fn rolled_back(&mut self, backup: Time) {
         self.rollbacks.push((backup, self.now));
+    }
+
+    pub(crate) fn has_rolled_back(&self) -> bool {
+        !self.rollbacks.is_empty()
     }
 
     /// Whether a rollback may have undone something that was asked for at `begun` and first seen

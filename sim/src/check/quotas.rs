@@ -18,6 +18,8 @@ pub(super) struct Quotas {
     most: (usize, usize, usize),
     devices: usize,
     users: BTreeMap<u32, User>,
+    /// The users whose tokens intruders have presented, by peer.
+    borrowed: BTreeMap<usize, u32>,
     /// Whether a fault may have kept the store from knowing who is connected.
     is_in_the_dark: bool,
 }
@@ -49,8 +51,9 @@ impl Checker {
 
     /// The user of the client in hand.
     fn user(&mut self) -> &mut User {
-        let user = self.peer.unwrap_or_default() / self.quotas.devices;
-        self.quotas.users.entry(user as u32).or_default()
+        let (peer, quotas) = (self.peer.unwrap_or_default(), &mut self.quotas);
+        let user = quotas.borrowed.get(&peer).copied().unwrap_or((peer / quotas.devices) as u32);
+        quotas.users.entry(user).or_default()
     }
 
     pub(super) fn offered(&mut self, publish: &Publish) {
@@ -81,6 +84,11 @@ impl Checker {
         self.user().cursors.insert((client, channel));
         let holds = self.user().cursors.len() <= self.quotas.most.1 || !self.rollbacks.is_empty();
         require!(self, Quotas, None, holds, "a cursor in {channel} is beyond its user's quota");
+    }
+
+    /// The intruder that is this peer has a token of this user's.
+    pub(crate) fn lend_token(&mut self, peer: usize, token: &str) {
+        self.quotas.borrowed.extend(self.origin(token).map(|(user, _)| (peer, user)));
     }
 
     pub(super) fn greeted(&mut self, is_opening: bool) {

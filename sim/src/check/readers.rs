@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Checker, Frame, Place, require};
 use crate::Lookup;
 use crate::plan::Channel;
+use crate::tally::Situation;
 use crate::{MS, Time};
 
 /// One reader of one channel: a handler, a subscription on the wire, or the backend.
@@ -79,8 +80,13 @@ impl Checker {
 
     pub(crate) fn skip(&mut self, reader: &mut Follower, reason: Reason, to: Place) {
         let from = std::mem::replace(reader, Follower { at: to, ..*reader });
+        let is_erased = self.may_be_erased(from.channel, to.offset.max(1));
+        let is_hidden = self.may_be_hidden(from.channel, to.offset.max(1));
+        let is_withheld = is_erased || is_hidden;
         let is_possible = match reason {
-            Reason::Expired => from.channel.expires() && to.offset > from.at.offset,
+            Reason::Expired => {
+                (from.channel.expires() || is_withheld) && to.offset > from.at.offset
+            }
             Reason::Reset => !self.rollbacks.is_empty() && to != from.at,
         };
         require!(
@@ -92,7 +98,13 @@ impl Checker {
             from.channel,
             from.at
         );
-        self.readers.gaps.push(Skipped { from, to, reason, peer: self.peer, time: self.now });
+        if reason == Reason::Expired {
+            self.tally.add(Situation::ErasedGap, is_erased.into());
+            self.tally.add(Situation::HiddenFromMember, (is_hidden && !is_erased).into());
+        }
+        if !is_withheld {
+            self.readers.gaps.push(Skipped { from, to, reason, peer: self.peer, time: self.now });
+        }
     }
 
     /// Judges a page of `history` or of the HTTP API, which goes on from `reader` if there is one.
@@ -182,7 +194,7 @@ impl Checker {
         log.ids.extend(page.messages.iter().map(|frame| (frame.offset, frame.id)));
     }
 
-    /// Whether the message is in the final log, or has gone the way of retention.
+    /// Whether the message is in the final log, or has expired or been erased.
     pub(super) fn survives(&self, channel: Channel, place: Place) -> bool {
         self.readers.finals.get(&channel).is_some_and(|log| match log.ids.get(&place.offset) {
             Some(&id) => id == place.id,
@@ -197,7 +209,7 @@ impl Checker {
             let message = self.message_with(to.id);
             let was_lost = match (from.channel, reason) {
                 (Channel::Capped, Reason::Expired) => {
-                    let head = log.ids.last_key_value().map_or(0, |(&offset, _)| offset);
+                    let head = log.ids.last_key_value().map_or(log.floor, |(&offset, _)| offset);
                     to.offset + Channel::CAP <= head || !self.rollbacks.is_empty()
                 }
                 // A restart takes a step of the clock for time that has passed.

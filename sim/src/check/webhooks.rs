@@ -65,7 +65,8 @@ impl Checker {
             let (offset, taken) =
                 (frame.offset, self.webhooks.taken.get(&channel).map_or(0, |it| *it));
             // A replay looks just like the message that was rejected.
-            if self.is_buried(message) && next.get(&channel) != Some(&offset) {
+            if self.is_buried(message) && next.get(&channel) != Some(&offset) && offset != taken + 1
+            {
                 continue;
             }
             let follows = next.insert(channel, offset + 1).is_some_and(|due| offset <= due);
@@ -117,14 +118,16 @@ impl Checker {
         );
     }
 
-    /// Retention must wait for a webhook, so only an operator can cause a gap.
+    /// Retention must wait for a webhook, so only an erasure can cause a gap.
     fn webhook_gap(&mut self, gap: &Frame<'_>) {
         let (channel, to) = (gap.channel, gap.position);
+        let is_erased = Channel::named(channel).is_some_and(|it| self.may_be_erased(it, to.offset));
+        self.tally.note(Situation::WebhookGap);
         require!(
             self,
             NoLoss,
             None,
-            false,
+            is_erased,
             "{channel} expired up to {to} before its webhook had it"
         );
     }
@@ -171,10 +174,12 @@ impl Checker {
 
     /// A message that is surely stored and has no echo yet.
     pub(crate) fn first_unechoed(&self, hooked: Hooked) -> Option<usize> {
-        let mut owed = self.surely_stored().filter(|&(_, channel)| hooked.serves(channel));
+        let mut owed = self.surely_stored().filter(|&(_, channel, offset)| {
+            hooked.serves(channel) && !self.may_be_erased(channel, offset)
+        });
         // A rollback may undo a replay and keep its letter, of which the operator hears no more.
         let is_excused = |message| self.is_buried(message) && !self.rollbacks.is_empty();
-        owed.find(|&(it, _)| !self.webhooks.echoes.contains_key(&it) && !is_excused(it))
+        owed.find(|&(it, ..)| !self.webhooks.echoes.contains_key(&it) && !is_excused(it))
             .map(|it| it.0)
     }
 

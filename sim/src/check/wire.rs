@@ -29,6 +29,7 @@ pub(crate) struct Wire {
     subscriptions: Vec<Follower>,
     visit: super::stays::Visit,
     views: super::presence::Views,
+    asks: super::members::Asks,
     user: String,
     /// From the welcome.
     pub last_seq: Option<u64>,
@@ -39,6 +40,7 @@ struct Sent {
     seq: u64,
     message: Option<usize>,
     channel: Option<Channel>,
+    /// Whether its session's token may have allowed it. It may be answered after a refresh.
     is_allowed: bool,
 }
 
@@ -58,6 +60,7 @@ impl Checker {
             self.note_frame("→", &frame, frame.message(), &payload);
             frame.token.into_iter().for_each(|token| self.token_sent(token));
             self.visitor_sent(&mut wire.visit, &frame);
+            wire.asks.note(self.now, &frame);
             match (frame.kind, Channel::named(frame.channel)) {
                 ("subscribe", _) => self.subscribe_sent(&mut wire.views, &payload),
                 ("ack", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, false),
@@ -118,6 +121,9 @@ impl Checker {
                 _ => {}
             }
             self.judge_offer(&mut wire.offer, wire.shard, &frame);
+            if let Some((session, _)) = wire.session {
+                self.judge_access(&mut wire.asks, session, &frame);
+            }
             match (wire.session, frame.kind) {
                 (None, "welcome") => self.on_welcome(wire, &frame),
                 (Some((session, since)), _) if is_answer => {
@@ -177,16 +183,16 @@ impl Checker {
         let situation = match (frame.code, sent.message.zip(sent.channel)) {
             (0, _) if frame.duplicate => Situation::RepeatedKey,
             (0, Some((message, channel))) => {
-                require!(
-                    self,
-                    Rights,
-                    Some(message),
-                    sent.is_allowed,
-                    "it was stored without the right"
-                );
+                if !sent.is_allowed {
+                    self.member_published(session, message);
+                }
                 self.place(message, frame.place());
                 self.check_fence(session, since, sent.seq, Some(message));
                 return self.check_right(session, channel, false, Some(message));
+            }
+            (403, Some((message, Channel::Vault))) => {
+                self.member_refused(session, self.begun(message), "publish");
+                Situation::Forbidden
             }
             (403, _) => Situation::Forbidden,
             (409, _) => Situation::RepeatedSeq,

@@ -9,10 +9,10 @@ use serde_json::json;
 use super::reading::position;
 use super::{Due, Order, World};
 use crate::Lookup;
-use crate::MS;
 use crate::check::{Answer, Author, Follower, Frame, Place, Promise, Publish};
 use crate::plan::{Burst, Channel, Keys};
 use crate::tally::Situation;
+use crate::{MS, Time};
 
 #[derive(Default)]
 pub(super) struct Backend {
@@ -28,12 +28,15 @@ pub(super) struct Backend {
 pub(super) struct Pending {
     call: Call,
     purpose: Purpose,
+    /// When it was first made.
+    asked: Time,
     /// The shard that has it, unless it waits to be sent again.
     shard: Option<usize>,
 }
 
 pub(super) enum Purpose {
     Watch(super::watching::Question),
+    Amend(super::amending::Amendment),
     Post { messages: Vec<usize>, has_keys: bool, is_repeat: bool },
     Poll(Follower),
     Revoke(u32, usize),
@@ -108,7 +111,7 @@ impl World {
 
     pub(super) fn begin_call(&mut self, call: Result<Call, Response>, purpose: Purpose) {
         let (id, call) = (self.next_serial(), call.expect("the backend makes valid requests"));
-        self.backend.calls.insert(id, Pending { call, purpose, shard: None });
+        self.backend.calls.insert(id, Pending { call, purpose, asked: self.now, shard: None });
         self.send_call(id);
     }
 
@@ -160,10 +163,15 @@ impl World {
                     self.malformed(&response.body);
                 }
             }
+            (_, &mut Purpose::Amend(amendment)) => {
+                if self.on_amended(amendment, response).is_none() {
+                    self.malformed(&response.body);
+                }
+            }
             (200, Purpose::Post { messages, is_repeat, .. }) => {
                 self.on_receipts(messages, *is_repeat, &response.body)
             }
-            (200, purpose) => self.on_page(purpose, &response.body),
+            (200, purpose) => self.on_page(purpose, pending.asked, &response.body),
             _ => self.malformed(&response.body),
         }
     }
@@ -185,12 +193,15 @@ impl World {
         }
     }
 
-    fn on_page(&mut self, purpose: &Purpose, body: &[u8]) {
+    fn on_page(&mut self, purpose: &Purpose, asked: Time, body: &[u8]) {
         let (Ok(page), &(Purpose::Poll(reader) | Purpose::Final(reader))) =
             (serde_json::from_slice::<Frame<'_>>(body), purpose)
         else {
             return self.malformed(body);
         };
+        if let Some(first) = page.messages.first() {
+            self.check.check_not_erased(reader.channel, first, asked);
+        }
         let Follower { channel, at } =
             self.check.page(reader.channel, &page, Some(reader)).unwrap_or(reader);
         if let Purpose::Poll(_) = purpose {

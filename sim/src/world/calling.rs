@@ -16,7 +16,7 @@ const SIZE: u32 = 8;
 
 /// Whether this step can take away a call that was stored, or its reply.
 pub(super) fn loses_messages(step: &Step) -> bool {
-    matches!(step, Step::Fault(Fault::RollBack))
+    matches!(step, Step::Fault(Fault::RollBack) | Step::Erase(..))
 }
 
 impl World {

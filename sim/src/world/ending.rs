@@ -117,6 +117,7 @@ impl World {
         amiss
             .or(unread)
             .or_else(|| self.webhooks_amiss().map(|(message, text)| (None, message, text)))
+            .or_else(|| self.members_amiss().map(|(peer, text)| (peer, None, text)))
             .or(self.who_is_amiss().map(|text| (None, None, text)))
     }
 

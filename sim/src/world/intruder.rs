@@ -19,7 +19,8 @@ pub(super) struct Intruder {
 
 impl World {
     pub(super) fn replay_token(&mut self) {
-        if let Some(token) = self.check.spent_token() {
+        if let Some(token) = self.check.spent_token().map(String::from) {
+            self.check.lend_token(self.conns.len(), &token);
             self.add_intruder(json!({ "type": "hello", "token": token }).to_string(), None, false);
         }
     }

@@ -4,6 +4,7 @@
 //! arrives, and calls [`World::run_due`] as time passes.
 
 mod actor;
+mod amending;
 mod backend;
 mod calling;
 mod commits;
@@ -138,6 +139,7 @@ pub(crate) struct World {
     /// Whether the script can take stored messages away.
     loses_messages: bool,
     watching: watching::Watching,
+    roster: amending::Roster,
     ending: ending::Ending,
 }
 
@@ -185,6 +187,7 @@ impl World {
             webhooks,
             loses_messages: plan.steps.iter().any(|(_, step)| calling::loses_messages(step)),
             watching: watching::Watching::default(),
+            roster: amending::Roster::default(),
             ending: ending::Ending::Script(last_step * MS),
             setup,
             rng,
@@ -247,6 +250,8 @@ impl World {
             Step::LongPoll(channel, wait) => self.long_poll(channel, wait),
             Step::Revoke(index) => self.revoke(self.user_of(client(index)), true),
             Step::Disconnect(index) => self.revoke(self.user_of(client(index)), false),
+            Step::SetMember(index, terms) => self.set_member(self.user_of(client(index)), terms),
+            Step::Erase(channel, kept) => self.erase(channel, kept),
             Step::Roll(room) => self.roll(room),
             Step::AwaitReceipt(channel, span) => self.await_receipt(channel, span),
             Step::Backup => self.backup(),

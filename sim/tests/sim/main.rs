@@ -1,5 +1,6 @@
 //! The product under the simulator, and the simulator under test.
 
+mod amendments;
 mod chaos;
 mod command;
 mod field_cases;

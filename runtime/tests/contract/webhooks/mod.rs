@@ -138,3 +138,16 @@ fn a_stop_waits_for_the_response_that_is_under_way() {
     assert!(server.process.wait().success());
     assert_like!(server.home.start().info("a"), {"cursors": [{"offset": 1}]});
 }
+
+#[test]
+fn events_are_posted_like_any_message_and_their_delivery_makes_no_more() {
+    let backend = Backend::new();
+    let config = backend.config("[events]\nkinds = ['opened', 'receipt']");
+    let server = Server::with(&config.replace("['*']", "['$events']"));
+    server.user("ann");
+    let posted = backend.next();
+    assert_like!(posted.body(), {"messages": [{"channel": "$events", "data": {"event": "opened"}}]});
+    posted.accept("");
+    eventually("the cursor moves", || server.info("$events")["cursors"][0]["offset"] == 1);
+    assert_eq!(server.head("$events"), 1);
+}
