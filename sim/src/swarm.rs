@@ -5,6 +5,7 @@
 
 mod amendments;
 mod presence;
+mod resumes;
 mod webhooks;
 
 use std::time::Duration;
@@ -38,8 +39,12 @@ pub fn plan(seed: u64) -> Plan {
     }
     if !is_calm {
         draw.faults(length, &mut steps);
-        if draw.chance(0.1) {
-            draw.squeeze(length, &mut setup, &mut steps);
+        let at = draw.range(1000, length);
+        match draw.range(0, 99) {
+            0..15 => draw.squeeze(length, &mut setup, &mut steps),
+            15..20 => draw.overtake(at, &mut setup, &mut steps),
+            20..25 => draw.replay(at, &mut steps),
+            _ => {}
         }
     }
     draw.presence(length, &mut setup, &mut steps);
@@ -282,7 +287,9 @@ impl Draw {
             limits.connections = (self.clients + twins.count() as u64).try_into().ok();
         }
         (buffers.claims, setup.split) = (1, 0.8);
-        limits.data_size = 20_000;
+        // These messages are then among the largest, which have a single lane.
+        (limits.data_size, limits.frame_size) = (20_000, 64_000);
+        self.vary(&mut setup.bandwidth, &[Some(256_000)]);
         (buffers.input_size, buffers.output_size, buffers.cache_size) = (1, 1, 1);
         (buffers.write_size, setup.window, setup.shards) = (2000, 2000, 1);
         // Or the stalls would be taken for dead links before they held anyone up.
@@ -296,7 +303,10 @@ impl Draw {
             steps.extend([(at, Step::Signal(client, room)); 3]);
             steps.extend([at, at + 1000].map(|at| (at, Step::Publish(client, large))));
             // While the first message is on its way.
-            steps.push((at + self.range(setup.latency.0, setup.latency.1), Step::Fault(fault)));
+            steps.push((
+                at + self.range(setup.latency.0, setup.latency.1 + 300),
+                Step::Fault(fault),
+            ));
         }
         let at = self.range(0, length);
         steps.extend([Fault::StallStore(4000), Fault::Storm].map(|it| (at, Step::Fault(it))));

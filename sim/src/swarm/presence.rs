@@ -35,7 +35,7 @@ impl Draw {
             gateway.limits.presence_members = 2;
         }
         let room = Channel::Room(0);
-        if setup.patience > 10_000 && self.chance(0.1) {
+        if setup.patience > 10_000 && self.chance(0.25) {
             outrun(self.range(1000, length), setup, steps);
         }
         for _ in 0..self.range(2, 12) {
