@@ -54,7 +54,11 @@ impl Gateway {
 
     pub(super) fn wait_for_room(&mut self, waiter: Waiter) {
         self.counters.deferred += 1;
-        self.backlog.last.take_if(|last| *last == waiter);
+        self.backlog.last.take_if(|last| match (&*last, &waiter) {
+            // Its next page would otherwise be taken for the last, and wait for itself.
+            (Waiter::History(last, _), Waiter::History(id, _)) => last == id,
+            (last, waiter) => last == waiter,
+        });
         self.backlog.waiting.push(waiter);
     }
 

@@ -108,3 +108,18 @@ fn a_heartbeat_is_answered_while_the_store_keeps_a_refresh_waiting() {
     rig.send_all(peer, [refresh(&token), heartbeat()]);
     assert_eq!(rig.heard(peer), ["heartbeat_ack"]);
 }
+
+#[test]
+fn two_pages_of_one_connection_that_wait_for_room_in_turn_are_both_served() {
+    let mut rig =
+        Rig::with(|config| (config.buffers.cache_size, config.buffers.output_size) = (1, 1));
+    let (stalled, asker) = (rig.reader("a", json!({})), rig.open("bob"));
+    [stalled, asker].into_iter().for_each(|peer| rig.block(peer));
+    // A reader of `b` has the message of `a` dropped from the cache.
+    let _reader = rig.reader("b", json!({}));
+    ["a", "b", "c"].into_iter().for_each(|channel| _ = rig.post_sized(channel, 1, 100_000));
+    rig.send_all(asker, ["b", "c"].map(|channel| history(channel, json!({}))));
+    rig.unblock(stalled);
+    rig.unblock(asker);
+    assert_eq!(rig.heard(asker), ["history 1", "history 1"]);
+}
