@@ -118,9 +118,9 @@ impl Checker {
         let mut report = self.report(text);
         let members = Members::from_iter(report.members.take().unwrap_or_default());
         self.judge_list(room, &report, &members);
+        let listed: BTreeSet<_> = members.iter().map(|member| &member.session).collect();
         let amiss = self.stays.sessions().keys().find_map(|session| {
-            let is_listed = members.iter().any(|member| member.session == *session);
-            let (since, what) = match is_listed {
+            let (since, what) = match listed.contains(session) {
                 true => (self.gone_by(session, Some(room)), "a ghost in"),
                 false => (self.steady_since(session, Some(room)), "missing from"),
             };

@@ -38,6 +38,9 @@ impl Draw {
         if setup.patience > 10_000 && self.chance(0.25) {
             outrun(self.range(1000, length), setup, steps);
         }
+        if setup.patience > 10_000 && self.chance(0.1) {
+            haunt(self.range(1000, length), self.client(), steps);
+        }
         for _ in 0..self.range(2, 12) {
             let (at, client) = (self.range(0, length), self.client());
             let step = self.pick(&[
@@ -48,6 +51,17 @@ impl Draw {
             steps.push(((at + self.scale(8000)).min(length), Step::Roll(room)));
         }
     }
+}
+
+/// A member dies together with its node, and is looked for once it must be gone.
+fn haunt(at: u64, client: usize, steps: &mut Vec<(u64, Step)>) {
+    let room = Channel::Room(0);
+    steps.extend([
+        (0, Step::Subscribe(client, room, Start::Live)),
+        (at, Step::Fault(Fault::CrashNode(1000))),
+        (at, Step::Fault(Fault::CrashClient(client, 2000))),
+        (at + 40_000, Step::Roll(room)),
+    ]);
 }
 
 /// One client comes and goes again and again, while another has stopped reading.

@@ -1,6 +1,7 @@
 //! The application's backend, which uses the HTTP API through any shard that is up.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use moorline_core::api::{Call, ReadQuery, Response};
 use rand::RngExt;
@@ -139,7 +140,12 @@ impl World {
     }
 
     pub(crate) fn answered(&mut self, id: usize, response: &Response) {
-        let Some(mut pending) = self.backend.calls.remove(&id) else { return };
+        // A shard on turmoil may answer in the instant of its crash, when the backend has hung up.
+        let Entry::Occupied(call) = self.backend.calls.entry(id) else { return };
+        if call.get().shard.is_none() {
+            return;
+        }
+        let mut pending = call.remove();
         self.check.peer = None;
         self.check.trace.digest(self.now, id, &response.body);
         match (response.status, &mut pending.purpose) {

@@ -71,7 +71,8 @@ impl Seen {
 impl World {
     pub(super) fn roll(&mut self, room: Channel) {
         if self.setup.rooms && Channel::ROOMS.contains(&room) {
-            let call = Call::presence(&self.config, &room.to_string(), PresenceQuery::default());
+            let query = PresenceQuery { limit: Some(PresenceQuery::MOST), ..Default::default() };
+            let call = Call::presence(&self.config, &room.to_string(), query);
             self.begin_call(call, Purpose::Watch(Question::Roll(room, self.now)));
         }
     }
