@@ -9,8 +9,10 @@
 
 mod support;
 
+mod api_port;
 mod api_publish;
 mod api_read;
+mod backup;
 mod centrifugo;
 mod closing;
 mod command_line;
@@ -32,6 +34,7 @@ mod membership;
 mod openapi;
 mod overload;
 mod presence;
+mod proxies;
 mod pub_and_sub;
 mod publishing;
 mod quotas;
@@ -40,9 +43,11 @@ mod resuming;
 mod review;
 mod rights;
 mod rotation;
+mod shipping;
 mod signals;
 mod store_away;
 mod subscribing;
+mod tls;
 mod tokens;
 mod upgrade;
 mod webhooks;

@@ -1,6 +1,6 @@
 //! The client protocol, spoken by hand over tungstenite's blocking client.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use socket2::{Domain, Socket, Type};
@@ -106,15 +106,15 @@ impl Server {
     }
 }
 
-pub(crate) struct Conn {
-    pub(crate) socket: WebSocket<TcpStream>,
+pub(crate) struct Conn<S = TcpStream> {
+    pub(crate) socket: WebSocket<S>,
     pub(crate) welcome: Value,
     /// The last `seq` that [`Conn::publish`] used.
     pub(crate) seq: u64,
 }
 
-impl Conn {
-    pub(crate) fn over(socket: WebSocket<TcpStream>) -> Self {
+impl<S: Read + Write> Conn<S> {
+    pub(crate) fn over(socket: WebSocket<S>) -> Self {
         Self { socket, welcome: Value::Null, seq: 0 }
     }
 

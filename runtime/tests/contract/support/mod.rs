@@ -5,6 +5,7 @@ mod http;
 mod process;
 mod python;
 mod server;
+mod session;
 mod token;
 
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ pub(crate) use http::*;
 pub(crate) use process::*;
 pub(crate) use python::*;
 pub(crate) use server::*;
+pub(crate) use session::*;
 pub(crate) use token::*;
 
 /// How long anything may take before a test fails. No passing test waits this long.

@@ -63,13 +63,15 @@ impl Home {
         let mut process = Process::spawn(command);
         let find = |process: &Process, scheme| {
             let banner = process.stdout();
-            let url = banner.split_whitespace().find_map(|word| word.strip_prefix(scheme))?;
-            url.split('/').next()?.parse().ok()
+            let url = banner
+                .split_whitespace()
+                .find_map(|word| word.strip_prefix(scheme).filter(|it| it.contains("://")))?;
+            url.split('/').nth(2)?.parse().ok()
         };
         let mut addresses = None;
         eventually("the server prints its banner", || {
             assert!(!process.has_ended(), "the server did not start");
-            addresses = find(&process, "ws://").zip(find(&process, "http://"));
+            addresses = find(&process, "ws").zip(find(&process, "http"));
             addresses.is_some()
         });
         let (address, api_address) = addresses.unwrap();
