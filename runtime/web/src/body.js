@@ -47,7 +47,7 @@ export function encode(channel, value, { raw, key, headers }) {
   checkName("channel", channel);
   let data;
   try {
-    data = raw ? /** @type {string} */ (value).trim() : stringify(value);
+    data = raw ? `${value}`.trim() : stringify(value);
     if (raw) parse(data);
   } catch (cause) {
     throw wrap("invalid", cause);
@@ -64,7 +64,7 @@ export function encode(channel, value, { raw, key, headers }) {
  * @param {Body} body
  * @param {string} key
  */
-export const addKey = (body, key) => addHeaders(body, { "Idempotency-Key": key });
+export const addKey = (body, key) => addHeaders(body, { "X-Idempotency-Key": key });
 
 /**
  * @param {Body} body

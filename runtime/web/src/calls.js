@@ -6,11 +6,9 @@
 
 import { addHeaders, addKey } from "./body.js";
 import { MoorlineError, aborted, closed, invalid, unknown } from "./errors.js";
-import { expired } from "./outbox.js";
 import { Reader } from "./reader.js";
 import { after, clock } from "./time.js";
-import { always, defer, ignore, onAbort, randomId, stringify } from "./util.js";
-import { isAfter } from "./wire.js";
+import { defer, ignore, onAbort, randomId, stringify } from "./util.js";
 
 /** @import { Message } from "./wire.js" */
 
@@ -66,30 +64,28 @@ export class Calls {
     const listeners = this.#waiting.get(id) ?? new Set();
     this.#waiting.set(id, listeners.add(hear));
     this.#open.add(giveUp);
-    const cancel = after(timeout, () => giveUp(expired()));
-    always(promise, () => {
+    const cancel = after(timeout, () => giveUp(new MoorlineError("expired", "the call timed out")));
+    const answer = onAbort(signal, promise, () => giveUp(aborted(signal))).finally(() => {
       cancel();
       this.#open.delete(giveUp);
       listeners.delete(hear);
       if (!listeners.size) this.#waiting.delete(id);
     });
-    onAbort(signal, promise, () => giveUp(aborted(signal)));
-    stored
-      .then(async ({ duplicate, offset = 0, id }) => {
-        isStored = true;
-        if (!mayRepeat || (offset && !duplicate)) return;
-        // Looks back for the reply, as far as the message that it answers.
-        for (let before; this.#open.has(giveUp);) {
-          const page = await machine.history(replies(machine.user ?? ""), { before, limit: SEARCH_PAGE });
-          page.forEach(this.#hear);
-          await stored;
-          if (!page[0] || (id && !isAfter(page[0], { offset, id }))) return;
-          before = page[0].offset;
-        }
-      }, reject)
-      .catch(ignore);
+    /** @param {import("./types.js").Stored} first Looks back for the reply, as far as this message. */
+    const search = async (first) => {
+      isStored = true;
+      if (!mayRepeat || (first.id && !first.duplicate)) return;
+      for (let before; this.#open.has(giveUp);) {
+        const page = await machine.history(replies(machine.user ?? ""), { before, limit: SEARCH_PAGE });
+        const reply = page.find(({ headers }) => callId(headers) === id);
+        if (reply) return resolve(reply);
+        if (!page[0] || (first.id && BigInt(page[0].id) <= BigInt(first.id))) return;
+        before = page[0].offset;
+      }
+    };
+    stored.then(search, reject).catch(ignore);
     this.#listen();
-    return /** @type {Promise<Message>} */ (promise);
+    return /** @type {Promise<Message>} */ (answer);
   }
 
   /** @param {Message} reply */

@@ -180,16 +180,16 @@ export class Feed {
   receive(frame, text, warn) {
     const { type, op, position } = frame;
     const wire = this.#wire;
-    if (type === "message") {
-      if (wire === LIVE) this.#message(frame, text);
-    } else if (type === "gap") {
+    if (type === "message" && wire === LIVE) {
+      this.#message(frame, text);
+    } else if (type === "gap" && wire === LIVE) {
       demand(position && frame.reason);
       if (frame.reason === "reset" && this.#takesAcks) {
         this.#epoch++;
         this.#forgetAcks();
       }
       this.#advance({ ...bare(position), frame, text, epoch: this.#epoch });
-    } else if (type === "signal") {
+    } else if (type === "signal" && wire === LIVE) {
       for (const reader of this.readers) reader.tell(reader.options.onSignal, new Signal(frame, text));
     } else if (type === "presence" && wire === LIVE) {
       this.#presence(frame);

@@ -26,6 +26,7 @@ function socketUrl(text) {
     throw wrap("invalid", cause);
   }
   if (!text || !/^(ws|http)s?:$/.test(url.protocol)) throw invalid("the URL must be ws:// or wss://");
+  url.hash = "";
   if (url.pathname === "/") url.pathname = "/ws";
   return url.href.replace(/^http/, "ws");
 }

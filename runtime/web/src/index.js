@@ -8,7 +8,7 @@ import { expired } from "./outbox.js";
 import { Reader } from "./reader.js";
 import { checkSpan, settingsOf } from "./settings.js";
 import { after, clock } from "./time.js";
-import { always, onAbort } from "./util.js";
+import { onAbort } from "./util.js";
 import { bare } from "./wire.js";
 
 export { MoorlineError };
@@ -128,16 +128,10 @@ export class Moorline {
       const expiry = ttl === undefined ? 0 : clock() + ttl;
       const entry = machine.outbox.enqueue(encode(channel, data, options), expiry, false);
       const { promise, reject } = entry.answer;
-      if (ttl)
-        always(
-          promise,
-          after(ttl, () => machine.withdraw(entry, expired())),
-        );
-      if (!signal) return promise;
-      onAbort(signal, promise, () => {
+      const answer = ttl ? promise.finally(after(ttl, () => machine.withdraw(entry, expired()))) : promise;
+      return onAbort(signal, answer, () => {
         if (!machine.withdraw(entry, aborted(signal))) reject(unknown(aborted(signal)));
       });
-      return promise;
     });
   }
 

@@ -72,6 +72,9 @@ export class Machine {
   #isUnconfirmed = false;
   #isByeSent = false;
   #hasTurn = false;
+  /** When the first frame since the last turn came, or 0. */
+  #heardAt = 0;
+  /** By the clock of timers, which may not count a sleep. */
   #timerAt = Infinity;
   #cancelTimer = ignore;
   #page;
@@ -136,8 +139,7 @@ export class Machine {
   history(channel, options) {
     this.begin();
     const { promise, reject } = this.histories.ask(channel, options);
-    onAbort(options.signal, promise, () => reject(aborted(options.signal)));
-    return promise;
+    return onAbort(options.signal, promise, () => reject(aborted(options.signal)));
   }
 
   /**
@@ -153,7 +155,8 @@ export class Machine {
 
   close() {
     if (this.#phase === OVER || this.#closeAt < Infinity) return;
-    this.#closeAt = clock() + this.settings.closeTimeout;
+    this.#closeAt = min(clock() + this.settings.closeTimeout, Number.MAX_VALUE);
+    this.#page.yieldRecord();
     this.feeds.end();
     if (this.#phase !== WELCOMED && this.#isSettled) this.#stop();
     this.wake();
@@ -183,6 +186,7 @@ export class Machine {
   #turn = () => {
     const now = clock();
     const { credentials } = this;
+    this.#heardAt = 0;
     this.#expire(now);
     this.#hasTurn = false;
     if (this.#phase === OVER) return;
@@ -195,9 +199,10 @@ export class Machine {
       this.#page.saveAt,
     );
     // A timer that fires early costs one idle turn, which is less than moving it at every frame.
-    if (deadline >= this.#timerAt) return;
+    const timerAt = performance.now() + deadline - now;
+    if (timerAt >= this.#timerAt) return;
     this.#cancelTimer();
-    this.#timerAt = deadline;
+    this.#timerAt = timerAt;
     this.#cancelTimer = after(deadline - now, () => {
       this.#timerAt = Infinity;
       this.wake();
@@ -348,7 +353,8 @@ export class Machine {
 
   /** @param {string} text */
   #receive = (text) => {
-    const now = clock();
+    // The frames of one read share a turn, and can share a reading of the clock.
+    const now = (this.#heardAt ||= clock());
     const took = this.liveness.heard(now);
     this.wake();
     try {

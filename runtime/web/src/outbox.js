@@ -189,10 +189,14 @@ export class Outbox {
    * What a later page needs. Copies of it may come to life in two tabs, so whatever has no `seq`
    * yet gets a key, by which the gateway stores it once whoever sends it.
    * @param {number} now
+   * @param {boolean} isReleased Whether the next page may send it all, while this one lies in the cache.
    * @returns {SavedOutbox}
    */
-  snapshot(now) {
-    for (const { body } of this.#waiting) if (!body.key) addKey(body, randomId());
+  snapshot(now, isReleased) {
+    for (const entry of this.#waiting) {
+      if (!entry.body.key) addKey(entry.body, randomId());
+      if (isReleased) entry.firstSent ||= now;
+    }
     const entries = [...this.#numbered, ...this.#waiting];
     return [
       this.#answered,

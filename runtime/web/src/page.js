@@ -72,7 +72,12 @@ export class Page {
     outbox.isDirty = false;
     // After a crash the gateway's cursors are the fresher.
     const cursors = this.#isAway ? feeds.snapshot() : [];
-    this.#shelf.save([credentials.session, user, outbox.snapshot(now), cursors], this.#isAway);
+    this.#shelf.save([credentials.session, user, outbox.snapshot(now, this.#isAway), cursors], this.#isAway);
+  }
+
+  /** The client is closing. It keeps its record only until another is made in its place. */
+  yieldRecord() {
+    if (this.#shelf) this.#shelf.isYielding = true;
   }
 
   close() {

@@ -58,7 +58,7 @@ export class Reader {
     const { cursor, after, last, onMessage } = (this.options = options);
     if (cursor !== undefined) checkName("cursor", cursor);
     checkCount("last", last);
-    if (after) checkCount("after.offset", after.offset ?? -1);
+    if ((after ?? undefined) !== undefined) checkCount("after.offset", after?.offset ?? -1);
     if (after?.id && !(typeof after.id === "string" && /^\d+$/.test(after.id))) {
       throw invalid("after.id must be a message's id");
     }
@@ -144,9 +144,12 @@ export class Reader {
     if (this.#isTaken) throw invalid("this subscription is already being read");
     this.#isTaken = true;
     try {
-      for (let item; (item = this.#take() ?? (await this.#arrival())); this.#handled(item)) {
+      while (this.#queue.length || (await this.#arrival())) {
+        const item = this.#take();
+        if (!item) continue;
         if (item.frame.reason) await this.#gap(item);
         else yield new Message(item.frame, item.text);
+        this.#handled(item);
       }
       if (this.#error) throw this.#error;
     } finally {
@@ -158,7 +161,9 @@ export class Reader {
   async #serve(onMessage) {
     this.#isTaken = true;
     let isRetry = false;
-    for (let item = await this.#arrival(); item; item ??= this.#take() ?? (await this.#arrival())) {
+    for (let item; item || this.#queue.length || (await this.#arrival());) {
+      item ??= this.#take();
+      if (!item) continue;
       try {
         /** @type {any} */
         const result = item.frame.reason ? this.#gap(item) : onMessage(new Message(item.frame, item.text, isRetry));
@@ -199,13 +204,13 @@ export class Reader {
     return item;
   }
 
-  /** The next item, or nothing once it has ended. */
+  /** Waits for an item, and says whether one came. It stays queued, so unsubscribing still drops it. */
   async #arrival() {
     while (!this.#queue.length && !this.isEnded) {
       await new Promise((resolve) => (this.#wake = /** @type {() => void} */ (resolve)));
       this.#wake = ignore;
     }
-    return this.#take();
+    return this.#queue.length;
   }
 
   /** @param {Item} item */

@@ -19,6 +19,7 @@ function merge(defaults, given) {
   for (const [name, value] of Object.entries(given ?? {})) {
     const usual = defaults[name];
     if (!(name in defaults)) throw invalid(`there is no option ${name}`);
+    if (typeof usual === "object" && typeof (value ?? usual) !== "object") throw invalid(`${name} must be an object`);
     if (typeof usual === "number") checkSpan(name, value);
     defaults[name] = typeof usual === "object" ? merge(usual, value) : (value ?? usual);
   }

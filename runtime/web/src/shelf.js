@@ -14,12 +14,17 @@ import { ignore, parse, randomId, stringify } from "./util.js";
  *   import("./feeds.js").SavedCursors]} Saved
  */
 
-/** The keys of this page's clients. Two with one name are told apart by the order of their making. */
-const inUse = new Set();
+/**
+ * This page's shelves, by key. Two with one name are told apart by the order of their making.
+ * @type {Map<string, Shelf>}
+ */
+const inUse = new Map();
 
 export class Shelf {
   /** Whether the record is ours to write. Until a token has named the user, it is not. */
   isOurs = false;
+  /** Whether a new client may have its key, under which the next page will look for that client. */
+  isYielding = false;
   #key;
   #owner = "";
   /** Names the lock, and stays the same through reloads. */
@@ -37,8 +42,10 @@ export class Shelf {
    */
   constructor(name, warn) {
     let count = 0;
-    while (inUse.has((this.#key = `moorline:1:${count++}:${name}`)));
-    inUse.add(this.#key);
+    do this.#key = `moorline:1:${count++}:${name}`;
+    while (inUse.get(this.#key)?.isYielding === false);
+    inUse.get(this.#key)?.close();
+    inUse.set(this.#key, this);
     this.#warn = warn;
   }
 
@@ -61,6 +68,7 @@ export class Shelf {
       // The storage is blocked, or the record is damaged.
     }
     return () => {
+      if (inUse.get(this.#key) !== this) return true;
       this.isOurs = true;
       this.#owner = owner;
       this.#id = id;
@@ -91,7 +99,7 @@ export class Shelf {
     if (this.isOurs) this.#erase();
     this.isOurs = false;
     this.#lock(false);
-    inUse.delete(this.#key);
+    if (inUse.get(this.#key) === this) inUse.delete(this.#key);
   }
 
   #erase() {

@@ -9,8 +9,6 @@ const MAX_BUFFERED = 2 ** 20;
 export class Socket {
   /** @type {any} The platform's, or that of the `ws` package, which can do more. */
   #socket;
-  /** @type {{ cork(): void, uncork(): void } | undefined} The TCP stream, where it is shown. */
-  #stream;
 
   /**
    * @param {import("./types.js").WebSocketClass} WebSocket
@@ -21,7 +19,6 @@ export class Socket {
    */
   constructor(WebSocket, url, opened, received, ended) {
     const socket = (this.#socket = /** @type {any} */ (new WebSocket(url)));
-    socket.on?.("upgrade", (/** @type {any} */ response) => (this.#stream = response.socket));
     socket.onopen = opened;
     socket.onmessage = (/** @type {MessageEvent} */ event) => received(event.data);
     // 1005 and 1006 stand for no code at all. A browser does not say why it failed.
@@ -38,15 +35,11 @@ export class Socket {
   }
 
   /**
-   * Sends what `next` gives until it has no more, in one system call where that can be had.
+   * Sends what `next` gives until it has no more.
    * @param {() => string | undefined} next
    */
   drain(next) {
-    let text = next();
-    if (!text) return;
-    this.#stream?.cork();
-    for (; text; text = next()) this.#socket.send(text);
-    this.#stream?.uncork();
+    for (let text; (text = next());) this.#socket.send(text);
   }
 
   close() {

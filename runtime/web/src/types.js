@@ -74,7 +74,7 @@
  * @property {(publish: Restored) => void} [onRestored]
  * @property {boolean | string} [persist] Whether the session and outbox outlive a reload, or a name
  *   to keep them under. Default: true.
- * @property {{ first: number, cap: number }} [backoff] Default: 100 ms, doubling up to 3 s.
+ * @property {{ first?: number, cap?: number }} [backoff] Default: 100 ms, doubling up to 3 s.
  * @property {number} [maxRetries] Retries in a row after which the client fails. Default: no limit.
  * @property {number} [stableAfter] A connection that lasts this long resets both. Default: 10 s.
  * @property {number} [tokenTimeout] Default: 30 s.
@@ -85,12 +85,13 @@
  * @property {boolean} [prompt] Whether the gateway may probe this client likewise. Default: true.
  * @property {number} [redeliveryTimeout] Before a failed handler is tried again. Default: 5 s.
  * @property {number} [closeTimeout] How long `close` waits for answers. Default: 10 s.
- * @property {Bound} [outbox] Publishes without an answer. Default: 10,000 or 16 MiB.
- * @property {Bound} [unread] What a subscriber holds before it pauses. Default: 10,000 or 4 MiB.
+ * @property {Partial<Bound>} [outbox] Publishes without an answer. Default: 10,000 or 16 MiB.
+ * @property {Partial<Bound>} [unread] What a subscriber holds before it pauses. Default: 10,000 or 4 MiB.
  */
 
 /**
- * @typedef {Required<Omit<Options, "onState" | "onRestored">> & Pick<Options, "onRestored">} Settings
+ * @typedef {Required<Omit<Options, "onState" | "onRestored">> & Pick<Options, "onRestored">
+ *   & { backoff: { first: number, cap: number }, outbox: Bound, unread: Bound }} Settings
  */
 
 /**

@@ -34,24 +34,19 @@ export function defer() {
 }
 
 /**
- * Runs `act` if `signal` aborts before `promise` settles.
+ * Runs `act` if `signal` aborts before `promise` settles. Hand on the promise that this gives, so
+ * that a rejection which nobody handles is still reported by the platform.
+ * @template T
  * @param {AbortSignal | undefined} signal
- * @param {Promise<unknown>} promise
+ * @param {Promise<T>} promise
  * @param {() => void} act
  */
 export function onAbort(signal, promise, act) {
-  if (!signal) return;
-  if (signal.aborted) return act();
+  if (!signal) return promise;
+  if (signal.aborted) act();
   signal.addEventListener("abort", act);
-  always(promise, () => signal.removeEventListener("abort", act));
+  return promise.finally(() => signal.removeEventListener("abort", act));
 }
-
-/**
- * Like `finally`, but makes no second rejection.
- * @param {Promise<unknown>} promise
- * @param {() => void} act
- */
-export const always = (promise, act) => void promise.then(act, act);
 
 /**
  * Whether a queue may grow to this. An empty one takes any message, so being full always passes.

@@ -22,6 +22,12 @@ import { field } from "./json.js";
  */
 
 /**
+ * The further fields of the client's own frames. The build keeps every name in this file as it is.
+ * @typedef {"token" | "attempt" | "prompt" | "probes" | "after" | "last" | "cursor" | "paused"
+ *   | "before" | "limit"} RequestField
+ */
+
+/**
  * A message that is not stored, such as a typing mark.
  * @template [T=any]
  */
