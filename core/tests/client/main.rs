@@ -9,5 +9,6 @@ mod presence;
 mod publishing;
 mod rig;
 mod rights;
+mod scenarios;
 mod subscribing;
 mod websocket;

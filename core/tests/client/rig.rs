@@ -276,22 +276,26 @@ impl Rig {
 
     /// The next delivery from "c", in short.
     pub(crate) fn take(&mut self) -> Option<String> {
-        Some(match self.client.poll_delivery("c")? {
-            Delivery::Started { position, .. } => format!("started {}", position.offset),
-            Delivery::Message(it) if it.redelivered => format!("{} again", it.offset),
-            Delivery::Message(it) => it.offset.to_string(),
-            Delivery::Gap(gap) => format!("{:?} {}", gap.reason, gap.position.offset),
-            Delivery::Presence(news) => {
-                let came = news.joined.iter().map(|member| format!(" +{}", member.user));
-                let went = news.left.iter().map(|member| format!(" -{}", member.user));
-                format!("{} here{}", news.count.sessions, came.chain(went).collect::<String>())
-            }
-            Delivery::Signal(signal) => format!("signal {}", signal.data),
-            Delivery::Ended(error) => format!("ended: {error}"),
-        })
+        self.client.poll_delivery("c").map(in_short)
     }
 
     pub(crate) fn read(&mut self) -> Vec<String> {
         std::iter::from_fn(|| self.take()).collect()
+    }
+}
+
+pub(crate) fn in_short(delivery: Delivery) -> String {
+    match delivery {
+        Delivery::Started { position, .. } => format!("started {}", position.offset),
+        Delivery::Message(it) if it.redelivered => format!("{} again", it.offset),
+        Delivery::Message(it) => it.offset.to_string(),
+        Delivery::Gap(gap) => format!("{:?} {}", gap.reason, gap.position.offset),
+        Delivery::Presence(news) => {
+            let came = news.joined.iter().map(|member| format!(" +{}", member.user));
+            let went = news.left.iter().map(|member| format!(" -{}", member.user));
+            format!("{} here{}", news.count.sessions, came.chain(went).collect::<String>())
+        }
+        Delivery::Signal(signal) => format!("signal {}", signal.data),
+        Delivery::Ended(error) => format!("ended: {error}"),
     }
 }
