@@ -1,9 +1,10 @@
 //! The journal: one row per commit for changes that would otherwise dirty a page each.
 //!
-//! A *fold* lists what is in memory, writes it to its tables over the next commits, and then
-//! deletes the rows that were there when it began. Replaying a change that has already reached its
-//! table does nothing, so a crash during a fold is harmless.
+//! A *fold* lists what is in memory and writes it to its tables over the next commits. The rows
+//! that were there when it began are then *spent*, and are deleted over the commits after that.
+//! Replaying a change that has already reached its table does nothing, so a crash is harmless.
 
+use std::collections::VecDeque;
 use std::mem;
 
 use bytes::{Buf, BufMut};
@@ -20,6 +21,8 @@ use super::{Error, Result, Store, db};
 const FOLD_AGE: u64 = 2000;
 /// The least that one commit folds: about a millisecond's work.
 const FOLD_STEP: usize = 128;
+/// Rows are deleted in spans of at least this many bytes.
+const SPAN: usize = 128 * 1024;
 
 /// One change. Its encoding is a tag and then its fields, numbers little-endian.
 pub(super) enum Change<'a> {
@@ -43,41 +46,53 @@ enum Item {
 
 #[derive(Debug, Default)]
 pub(super) struct Journal {
-    /// The row of the transaction in hand, and the number of changes in it.
+    /// The row of the transaction in hand.
     row: Vec<u8>,
-    changes: usize,
     /// The rows that no fold has taken on.
-    open: Option<Rows>,
-    fold: Option<(Rows, std::vec::IntoIter<Item>)>,
+    open: Vec<Span>,
+    fold: Option<Fold>,
+    spent: VecDeque<Span>,
 }
 
+/// Consecutive rows.
 #[derive(Clone, Copy, Debug)]
-struct Rows {
+struct Span {
     /// No change in them is older.
     since: u64,
     bytes: usize,
     last: i64,
 }
 
+#[derive(Debug)]
+struct Fold {
+    rows: Vec<Span>,
+    items: std::vec::IntoIter<Item>,
+    /// How many items it began with.
+    size: usize,
+}
+
 impl Journal {
     pub(super) fn add(&mut self, change: &Change<'_>) {
         change.write(&mut self.row);
-        self.changes += 1;
     }
 
+    /// Whether a fold, or the deleting that follows one, is under way.
     pub(super) fn is_folding(&self) -> bool {
-        self.fold.is_some()
+        self.fold.is_some() || !self.spent.is_empty()
     }
 
     /// Whether it may hold a change made at `stamp`.
     pub(super) fn reaches_back_to(&self, stamp: u64) -> bool {
-        let oldest = self.fold.as_ref().map(|&(rows, _)| rows).or(self.open);
+        let folding = self.fold.iter().flat_map(|fold| &fold.rows);
+        let oldest = self.spent.iter().chain(folding).chain(&self.open).next();
         oldest.is_some_and(|rows| rows.since <= stamp)
     }
 
-    fn note_row(&mut self, id: i64, bytes: usize, stamp: u64) {
-        let rows = self.open.get_or_insert(Rows { since: stamp, bytes: 0, last: id });
-        (rows.bytes, rows.last) = (rows.bytes + bytes, id);
+    fn note_row(&mut self, last: i64, bytes: usize, since: u64) {
+        match self.open.last_mut().filter(|span| span.bytes < SPAN) {
+            Some(span) => (span.bytes, span.last) = (span.bytes + bytes, last),
+            None => self.open.push(Span { since, bytes, last }),
+        }
     }
 }
 
@@ -92,30 +107,24 @@ impl Store {
         Ok(())
     }
 
-    /// Begins a fold if one is due, and takes a step of it.
+    /// Begins a fold if one is due, and takes a step that gains on this transaction's row.
     pub(super) fn advance_fold(&mut self) -> Result<()> {
-        let is_due = |rows: &mut Rows| {
-            rows.bytes as u64 >= self.room.backlog() || self.time.steady - rows.since >= FOLD_AGE
-        };
-        if !self.journal.is_folding()
-            && let Some(rows) = self.journal.open.take_if(is_due)
-        {
-            let logs = self.logs.all.iter().map(|(_, log)| Item::Log(log.name.clone()));
-            let sessions = self.sessions.keys().copied().map(Item::Session);
-            let marks = self.marks.keys().copied().map(Item::Mark);
-            let spenders = self.spenders.keys().cloned().map(Item::Spending);
-            let mut items: Vec<_> = logs.chain(sessions).chain(marks).chain(spenders).collect();
-            items.sort_unstable();
-            self.journal.fold = Some((rows, items.into_iter()));
+        let Journal { row, open, fold, .. } = &self.journal;
+        let (incoming, backlog) = (row.len(), self.room.backlog() as usize);
+        let is_old = |oldest: &Span| self.time.steady - oldest.since >= FOLD_AGE;
+        let is_long = || open.iter().map(|span| span.bytes).sum::<usize>() >= backlog;
+        if fold.is_none() && open.first().is_some_and(|oldest| is_old(oldest) || is_long()) {
+            self.begin_fold();
         }
-        // Twice what came in, so that the fold gains on any load.
-        let step = FOLD_STEP.max(2 * mem::take(&mut self.journal.changes));
-        self.fold(step)
+        // At this pace it is done before the next one is due.
+        self.fold(|size| FOLD_STEP.max((size * incoming).div_ceil(backlog * 3 / 4)))?;
+        self.delete_spent(incoming + incoming / 8)
     }
 
-    fn fold(&mut self, step: usize) -> Result<()> {
-        let Some((rows, mut items)) = self.journal.fold.take() else { return Ok(()) };
-        for item in items.by_ref().take(step) {
+    /// Writes as many items as `step` gives for a fold of this size.
+    fn fold(&mut self, step: impl FnOnce(usize) -> usize) -> Result<()> {
+        let Some(mut fold) = self.journal.fold.take() else { return Ok(()) };
+        for item in fold.items.by_ref().take(step(fold.size)) {
             match item {
                 Item::Log(name) => self.fold_log(&name)?,
                 Item::Session(session) => self.fold_session(session)?,
@@ -123,14 +132,39 @@ impl Store {
                 Item::Spending(user) => self.fold_spending(&user)?,
             }
         }
-        if items.len() > 0 {
-            self.journal.fold = Some((rows, items));
+        if fold.items.len() > 0 {
+            self.journal.fold = Some(fold);
             return Ok(());
         }
-        if self.journal.open.is_none() {
+        if self.journal.open.is_empty() {
             self.marks.shrink_to_fit();
         }
-        self.db.run("DELETE FROM journal WHERE id <= ?", [rows.last]).map(drop)
+        self.journal.spent.extend(fold.rows);
+        Ok(())
+    }
+
+    fn begin_fold(&mut self) {
+        let logs = self.logs.all.iter().map(|(_, log)| Item::Log(log.name.clone()));
+        let sessions = self.sessions.keys().copied().map(Item::Session);
+        let marks = self.marks.keys().copied().map(Item::Mark);
+        let spenders = self.spenders.keys().cloned().map(Item::Spending);
+        let mut items: Vec<_> = logs.chain(sessions).chain(marks).chain(spenders).collect();
+        items.sort_unstable();
+        let rows = mem::take(&mut self.journal.open);
+        self.journal.fold = Some(Fold { rows, size: items.len(), items: items.into_iter() });
+    }
+
+    /// Deletes just over `bytes` of spent rows. What is deleted is overwritten, which is free for
+    /// the pages that the same commit fills again.
+    fn delete_spent(&mut self, bytes: usize) -> Result<()> {
+        let mut deleted = 0;
+        while deleted <= bytes
+            && let Some(span) = self.journal.spent.pop_front()
+        {
+            self.db.run("DELETE FROM journal WHERE id <= ?", [span.last])?;
+            deleted += span.bytes;
+        }
+        Ok(())
     }
 
     /// Takes the messages of a channel that has no tail out of the rows that still hold them.

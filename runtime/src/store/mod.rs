@@ -238,11 +238,11 @@ impl Store {
             self.expire(now.mono)?;
         }
         self.settle_logs()?;
-        self.write_journal()?;
         // While writes fail, a fold would fail every read with it, so it is tried only now and then.
         if (!self.failing || is_sweep_due) && self.room.allows_fold(now.mono) {
             self.advance_fold()?;
         }
+        self.write_journal()?;
         let has_written = self.db.0.total_changes() != changes;
         if has_written || self.time.stepped_since(self.saved) {
             self.save_meta()?;

@@ -61,8 +61,8 @@ impl Room {
     /// Says whether a message with a body of this length fits, and if so counts it.
     pub(super) fn take(&mut self, body: usize) -> bool {
         let Some(left) = self.allowance else { return true };
-        // A small one is written to the journal, to a page that it may not fill, and over the journal.
-        let copies = if body < super::log::DIRECT_BYTES { 3 } else { 1 };
+        // A small one is written to the journal, to a page that it may only half fill, and over the journal.
+        let copies = if body < super::log::DIRECT_BYTES { 4 } else { 1 };
         let after = left.checked_sub((copies * body + OVERHEAD) as u64);
         self.allowance = after.or(self.allowance);
         after.is_some()
