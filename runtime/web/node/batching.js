@@ -27,7 +27,7 @@ export function batching(WebSocket) {
   return made.get(WebSocket);
 }
 
-/** @param {new (url: string) => Pick<import("ws").WebSocket, "readyState" | "OPEN" | "on">} WebSocket */
+/** @param {new (url: string) => Pick<import("ws").WebSocket, "readyState" | "OPEN" | "on" | "removeAllListeners">} WebSocket */
 const extend = (WebSocket) =>
   class extends WebSocket {
     /** @type {import("node:net").Socket | undefined} */
@@ -40,6 +40,11 @@ const extend = (WebSocket) =>
     constructor(url) {
       super(url);
       this.on("upgrade", (response) => (this.#stream = response.socket));
+    }
+
+    /** @param {(event: { data: string }) => void} handler It is spared the making of a whole event. */
+    set onmessage(handler) {
+      this.removeAllListeners("message").on("message", (bytes) => handler({ data: bytes.toString() }));
     }
 
     get bufferedAmount() {

@@ -95,8 +95,8 @@ export class Reader {
     }
     this.queuedTo = item;
     this.#bytes += item.text.length;
-    this.#queue.push(item);
-    this.#wake();
+    // Resolving a promise a second time is slow in Node.
+    if (this.#queue.push(item) === 1) this.#wake();
   }
 
   /**

@@ -86,7 +86,7 @@ test("a clock that is two hours off, either way, causes one refresh in a token's
     for (const step of range(1, 6)) {
       await tab.page.evaluate(() => time.jump(40e3));
       const expected = 1 + Math.floor(step / 2);
-      await until("a refresh", () => tokens() >= expected);
+      await holds(tab.page, (expected) => app.tokens >= expected, expected);
       for (const n of [1, 2])
         await tab.page.evaluate(([channel, n]) => app.client.publish(channel, n), [tab.channel, n]);
       assert.equal(tokens(), expected);

@@ -4,7 +4,11 @@ import { Moorline } from "/moorline.js";
 
 const app = {
   Moorline,
-  getToken: async () => (await fetch("/token")).text(),
+  getToken: () =>
+    fetch("/token")
+      .then((response) => response.text())
+      .finally(() => app.tokens++),
+  tokens: 0,
   seen: JSON.parse(sessionStorage.getItem("seen") ?? "[]"),
   states: [],
   errors: [],
