@@ -50,8 +50,8 @@ enum Handler {
 impl Stage {
     fn new(settings: &Value) -> Self {
         let number = |name: &str| settings[name].as_u64().map(|number| number as usize);
-        let mut config = Config::default();
-        config.max_retries = number("maxRetries").map(|retries| retries as u32);
+        let max_retries = number("maxRetries").map(|retries| retries as u32);
+        let mut config = Config { max_retries, ..Config::default() };
         config.outbox.messages = number("outbox").unwrap_or(config.outbox.messages);
         config.unread.messages = number("unread").unwrap_or(config.unread.messages);
         let mut rig = Rig::with_gateways(number("gateways").unwrap_or(1), config);
