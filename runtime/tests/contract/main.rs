@@ -47,6 +47,7 @@ mod shipping;
 mod signals;
 mod store_away;
 mod subscribing;
+mod telemetry;
 mod tls;
 mod tokens;
 mod upgrade;
