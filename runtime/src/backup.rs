@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -44,6 +45,8 @@ impl DataDir<'_> {
                 fs::rename(dir.join(name), aside.join(name))?;
             }
             sync(&aside).and_then(|()| sync(dir))?;
+            // Made under sudo, it would be closed to the gateway. Only root can give it away.
+            _ = fchown(&file, Some(fs::metadata(dir)?.uid()), None);
             file.persist(&database)?;
             if !had_store {
                 fs::remove_dir_all(&aside)?;

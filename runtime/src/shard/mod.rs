@@ -268,7 +268,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
             self.act(action);
         }
         self.log_health();
-        accepted == ACCEPTS_PER_TURN || self.sockets.has_ready()
+        accepted == ACCEPTS_PER_TURN || is_crowded || self.sockets.has_ready()
     }
 
     fn take(&mut self, now: Now, input: Input) {

@@ -115,8 +115,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Sockets<S> {
     pub(super) fn mark_ready(&mut self, id: ConnId) {
         let Some(slot) = find(&mut self.slots, id) else { return };
         if !mem::replace(&mut slot.is_ready, true) {
-            let is_costly = slot.layer.as_ref().is_some_and(|layer| layer.is_costly());
-            if is_costly { &mut self.costly } else { &mut self.ready }.push_back(id);
+            if slot.is_costly() { &mut self.costly } else { &mut self.ready }.push_back(id);
         }
     }
 
@@ -142,17 +141,27 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Sockets<S> {
         self.woken.shard.register(cx.waker());
         let woken = mem::take(&mut *self.woken.conns());
         woken.into_iter().for_each(|id| self.mark_ready(id));
-        let admitted = self.costly.len().min(HANDSHAKES_PER_TURN);
-        self.costly.drain(..admitted).rev().for_each(|id| self.ready.push_front(id));
+        let (mut costly, mut handshakes) = (self.costly.len().min(most), 0);
         for _ in 0..self.ready.len().min(most) {
             let id = self.ready.pop_front().expect("it is at least this long");
-            let Some(slot) = find(&mut self.slots, id) else { continue };
-            slot.is_ready = false;
-            // One waker serves both directions, so either may be the reason.
-            gateway.handle_writable(id);
-            if slot.visit((gateway, now, id), &mut self.buffer, &mut self.scratch) {
-                self.mark_ready(id);
-            }
+            self.serve(gateway, now, id);
+        }
+        // A visit that finds no whole ClientHello costs no more than any other.
+        while costly > 0 && handshakes < HANDSHAKES_PER_TURN {
+            let id = self.costly.pop_front().expect("it is at least this long");
+            self.serve(gateway, now, id);
+            let has_signed = find(&mut self.slots, id).is_some_and(|slot| !slot.is_costly());
+            (costly, handshakes) = (costly - 1, handshakes + usize::from(has_signed));
+        }
+    }
+
+    fn serve(&mut self, gateway: &mut Gateway, now: Now, id: ConnId) {
+        let Some(slot) = find(&mut self.slots, id) else { return };
+        slot.is_ready = false;
+        // One waker serves both directions, so either may be the reason.
+        gateway.handle_writable(id);
+        if slot.visit((gateway, now, id), &mut self.buffer, &mut self.scratch) {
+            self.mark_ready(id);
         }
     }
 
@@ -177,6 +186,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Sockets<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Slot<S> {
+    fn is_costly(&self) -> bool {
+        self.layer.as_ref().is_some_and(|layer| layer.is_costly())
+    }
+
     /// Reads what has come, and says whether there may be more.
     fn visit(
         &mut self,

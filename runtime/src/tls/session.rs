@@ -33,8 +33,9 @@ pub(crate) struct Session {
 enum Stage {
     Silent,
     Handshaking,
-    /// The handshake's outcome has been counted.
-    Counted,
+    Open,
+    /// rustls has failed, and must be given nothing more.
+    Broken,
 }
 
 /// Why a session can go no further.
@@ -79,6 +80,7 @@ impl Session {
                 self.acceptor.tally.failed(Failure::NotTls);
                 return Err(Ended::NotTls);
             }
+            (Stage::Broken, _) => return Err(Ended::Closed),
             _ => {}
         }
         let mut joined = mem::take(&mut self.held);
@@ -90,14 +92,14 @@ impl Session {
         };
         let outcome = self.process(input, plain, out);
         if self.stage == Stage::Handshaking && !self.conn.is_handshaking() {
-            self.stage = Stage::Counted;
+            self.stage = Stage::Open;
             self.acceptor.tally.succeeded(self.conn.handshake_kind());
         }
         match outcome {
             Ok(true) => Ok(()),
             Ok(false) => Err(Ended::Closed),
             Err(error) => {
-                self.stage = Stage::Counted;
+                self.stage = Stage::Broken;
                 self.acceptor.tally.broke(&error);
                 // What is queued, which ends with the alert, comes out before any input is looked at.
                 while self.conn.wants_write()
@@ -160,6 +162,9 @@ impl Session {
         out: &mut Vec<u8>,
         fill: impl FnOnce(Traffic<'_>, &mut [u8]) -> Result<usize, EncryptError>,
     ) -> Result<(), Ended> {
+        if self.stage != Stage::Open {
+            return Err(Ended::Closed);
+        }
         // rustls refers to the held bytes, though `open` has already used all of them that it can.
         let state = self.conn.process_tls_records(&mut self.held).state;
         let Ok(ConnectionState::WriteTraffic(traffic)) = state else { return Err(Ended::Closed) };
@@ -185,5 +190,73 @@ fn encode(mut data: EncodeTlsData<'_, ServerConnectionData>, out: &mut Vec<u8>) 
     let start = out.len();
     while let Err(EncodeError::InsufficientSize(lack)) = data.encode(&mut out[start..]) {
         out.resize(start + lack.required_size, 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+
+    use proptest::prelude::*;
+    use rustls::ClientConnection;
+
+    use super::*;
+    use crate::tls::{TlsFiles, Trust};
+
+    /// A session, and a client of it whose records are so small that handshake messages span several.
+    fn pair(file: &std::path::Path) -> (Session, ClientConnection) {
+        let made = rcgen::generate_simple_self_signed(["a.test".into()]).unwrap();
+        std::fs::write(file, made.cert.pem() + &made.signing_key.serialize_pem()).unwrap();
+        let acceptor = Acceptor::new(TlsFiles { cert: file.into(), key: file.into(), ocsp: None });
+        let mut config = Trust::file(file).unwrap().config();
+        config.max_fragment_size = Some(32);
+        let client = ClientConnection::new(config.into(), "a.test".try_into().unwrap());
+        (Session::new(acceptor.unwrap().into()), client.unwrap())
+    }
+
+    proptest! {
+        /// The session is written to between any two pieces, as a shard may do.
+        #[test]
+        fn bytes_split_in_any_way_arrive_whole_and_a_changed_one_ends_the_session(
+            piece in 1..200_usize,
+            damage in prop::option::of((0..900_usize, 1..=255_u8)),
+        ) {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let (mut session, mut client) = pair(file.path());
+            client.writer().write_all(&[7; 300]).unwrap();
+            let (mut plain, mut sent, mut sealed) = (Vec::new(), 0, 0);
+            for _ in 0..3 {
+                let (mut input, mut out) = (Vec::new(), Vec::new());
+                while client.write_tls(&mut input).unwrap() > 0 {}
+                if let Some((at, bits)) = damage
+                    && let Some(byte) = at.checked_sub(sent).and_then(|at| input.get_mut(at))
+                {
+                    *byte ^= bits;
+                }
+                sent += input.len();
+                for piece in input.chunks_mut(piece) {
+                    if session.open(piece, &mut plain, &mut out).is_err() {
+                        _ = session.close(&mut out);
+                        prop_assert!(damage.is_some() && plain.iter().all(|&byte| byte == 7));
+                        return Ok(());
+                    }
+                    sealed += usize::from(session.seal(&[9], &mut out).is_ok());
+                }
+                let mut out = &out[..];
+                while client.read_tls(&mut out).is_ok_and(|count| count > 0)
+                    && client.process_new_packets().is_ok()
+                    && !out.is_empty()
+                {}
+                if client.process_new_packets().is_err() || sealed > 0 {
+                    break;
+                }
+            }
+            if damage.is_none() {
+                let mut answer = vec![0; sealed];
+                client.reader().read_exact(&mut answer).unwrap();
+                prop_assert_eq!((plain, answer), (vec![7; 300], vec![9; sealed.max(1)]));
+                prop_assert_eq!(session.held.capacity(), 0);
+            }
+        }
     }
 }

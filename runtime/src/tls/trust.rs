@@ -33,6 +33,11 @@ impl Trust {
         Ok(Self::of(Arc::new(listed)))
     }
 
+    /// For a client of your own.
+    pub fn config(&self) -> ClientConfig {
+        (*self.0).clone()
+    }
+
     fn of(verifier: Arc<dyn ServerCertVerifier>) -> Self {
         let mut config = ClientConfig::builder_with_provider(super::provider())
             .with_safe_default_protocol_versions()

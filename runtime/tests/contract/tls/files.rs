@@ -43,6 +43,9 @@ fn pem_is_read_as_people_save_it_and_flags_may_name_it() {
     command.args(["--tls-cert", "all.pem"]).env("MOORLINE_TLS_KEY", "all.pem");
     let server = home.start_with(&mut command);
     assert_eq!(shown(&ca.client(&TLS13), server.address), *issued.der);
+    let expiry = metric(&server, &["tls_certificate_expiry_timestamp_seconds"]);
+    // rcgen's default is the year 4096.
+    assert_eq!(expiry, 67_090_118_400.0);
 }
 
 #[test]

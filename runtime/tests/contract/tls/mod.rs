@@ -133,7 +133,34 @@ fn a_handshake_has_the_requests_deadline_and_counts_against_the_bounds() {
         assert_eq!(stream.read(&mut [0]).unwrap(), 0);
     }
     assert!(began.elapsed() >= Duration::from_millis(1500));
+    assert_eq!(metric(&server, &["tls_failures_total", "unfinished"]), 2.0);
     ca.client(&TLS13).user(&server, "alice").expect_nothing();
+}
+
+#[test]
+fn failures_are_counted_by_cause() {
+    let ca = Authority::new("ca");
+    let server = ca.home(CLIENT_PORT).start();
+    let refused = |client: Dialer| {
+        let mut stream = client.dial(server.address);
+        stream.conn.complete_io(&mut stream.sock).unwrap_err().to_string()
+    };
+    // A balancer's check is no failure.
+    drop(dial(server.address));
+    http(server.address, "GET /healthz", &[], b"");
+    refused(Authority::new("another").client(&TLS13));
+    let mut only_h2 = ca.client(&TLS13);
+    std::sync::Arc::make_mut(&mut only_h2.0).alpn_protocols = vec![b"h2".into()];
+    assert_mentions(&refused(only_h2), &["NoApplicationProtocol"]);
+    let mut alice = ca.client(&TLS13).user(&server, "alice");
+    alice.socket.get_mut().sock.write_all(&[&[23, 3, 3, 0, 32][..], &[7; 32]].concat()).unwrap();
+    assert_mentions(&alice.socket.read().unwrap_err().to_string(), &["BadRecordMac"]);
+
+    for cause in ["not_tls", "certificate", "incompatible", "protocol"] {
+        eventually(cause, || metric(&server, &["tls_failures_total", cause]) == 1.0);
+    }
+    assert_eq!(metric(&server, &["tls_failures_total"]), 4.0);
+    assert_eq!(metric(&server, &["tls_handshakes_total", "full"]), 1.0);
 }
 
 #[test]
