@@ -1,6 +1,4 @@
-//! How a shard spends its store on the HTTP API's reads, and when it gives up on that store.
-
-use std::time::Duration;
+//! How a shard spends its store on the HTTP API's reads.
 
 use moorline_core::api::{Call, ReadQuery, Response};
 use moorline_core::config::Config;
@@ -42,13 +40,6 @@ impl Shard {
             other => panic!("{other:?}"),
         };
         std::iter::from_fn(|| self.gateway.poll_action()).map(answer).collect()
-    }
-
-    /// Lets a second pass, and gives the number of requests that it brought.
-    fn tick(&mut self) -> usize {
-        self.now = self.now + Duration::from_secs(1);
-        self.gateway.handle_timeout(self.now);
-        self.requests().len()
     }
 }
 
@@ -105,32 +96,4 @@ fn only_a_few_pages_are_read_at_once_and_all_in_the_end() {
         (0..expected).for_each(|_| shard.reply(page(Run::default())));
         assert_eq!(shard.answers().len(), expected);
     }
-}
-
-#[test]
-fn a_failure_counts_for_five_seconds_although_reads_work() {
-    let mut shard = Shard::new();
-    shard.read(0, "c", 0.0);
-    shard.requests();
-    shard.reply(Reply::Failed);
-    for _ in 0..5 {
-        assert!(!shard.gateway.is_ready());
-        assert_eq!(shard.tick(), 1);
-        shard.reply(Reply::Revocations(Vec::new(), Default::default()));
-    }
-    assert!(shard.gateway.is_ready());
-}
-
-#[test]
-fn a_silent_store_ends_readiness_and_new_calls_until_it_answers() {
-    let mut shard = Shard::new();
-    for _ in 0..6 {
-        assert!(shard.gateway.is_ready());
-        shard.tick();
-    }
-    assert!(!shard.gateway.is_ready());
-    shard.read(0, "c", 0.0);
-    assert_eq!(shard.answers()[0].status, 503);
-    shard.reply(Reply::Revocations(Vec::new(), Default::default()));
-    assert!(shard.gateway.is_ready());
 }

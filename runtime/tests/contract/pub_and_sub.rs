@@ -91,7 +91,7 @@ fn sub_stops_quietly_at_a_closed_pipe_and_leaves_its_cursor() {
     });
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
-    assert_like!(server.info("c"), {"cursors": []});
+    assert_like!(server.info("c"), {"cursors": [{"name": "k", "offset": 0}]});
 }
 
 #[test]

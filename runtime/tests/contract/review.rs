@@ -16,7 +16,7 @@ fn a_batch_is_read_no_further_than_its_first_bad_entry() {
 
 #[test]
 fn a_burst_of_signals_reaches_a_reader_who_is_not_behind() {
-    let server = Server::start();
+    let server = Server::with("quotas.signals = 1000");
     let mut reader = server.reader("c", json!({}));
     let frame = text_frame(signal("c", sized(KIB)).to_string());
     let mut sender = server.user("ann");

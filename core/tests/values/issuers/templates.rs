@@ -14,7 +14,7 @@ fn filled(templates: &[&str], claims: Value) -> Result<Vec<String>, String> {
 fn each_list_gives_its_own_right() {
     let settings = json!({"subscribe": ["r:{sub}"], "publish": ["w:{sub}"], "signal": ["s:{sub}"]});
     let grant = judge(settings, json!({"sub": 7})).unwrap();
-    assert_eq!(grant.rights.as_stored(), "rr:7\nww:7\nss:7\n");
+    assert_eq!(grant.rights.as_stored(), "rr:7\nss:7\nww:7\n");
 }
 
 #[test]
@@ -23,14 +23,14 @@ fn a_tokens_own_rights_count_only_where_configured() {
     assert_eq!(judge(json!({}), claims.clone()).unwrap().rights.as_stored(), "");
     judge(json!({}), json!({"publish": true})).unwrap();
     let trusting = json!({"rights_from_claims": true, "signal": ["b"]});
-    assert_eq!(judge(trusting, claims).unwrap().rights.as_stored(), "r*\nwa\nsb\n");
+    assert_eq!(judge(trusting, claims).unwrap().rights.as_stored(), "r*\nsb\nwa\n");
 }
 
 #[test]
 fn the_prefix_goes_before_sub_everywhere() {
     let settings = json!({"user_prefix": "idp:", "subscribe": ["t:{sub}", "o:{org}"]});
     let grant = judge(settings.clone(), json!({"org": "1"})).unwrap();
-    assert_eq!((&*grant.user, grant.rights.as_stored()), ("idp:ann", "rt:idp:ann\nro:1\n"));
+    assert_eq!((&*grant.user, grant.rights.as_stored()), ("idp:ann", "ro:1\nrt:idp:ann\n"));
     assert!(judge(settings.clone(), json!({"sub": ""})).unwrap_err().contains("is empty"));
     assert!(judge(settings, json!({"sub": "a".repeat(247)})).unwrap_err().contains("longer than"));
 }
