@@ -33,7 +33,8 @@ test("the playground's tally notices a message that is doubled, late or missing"
     resent: 2,
     delivered: 4,
     twice: 1,
-    underWay: 1, acknowledged: 4,
+    underWay: 1,
+    acknowledged: 4,
     repeats: 0,
     outOfOrder: 1,
   });
