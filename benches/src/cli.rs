@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use serde::Serializer;
 
 use crate::workload::Workload;
-use crate::{growth, payload, target};
+use crate::{compare, growth, payload, target};
 
 /// Keeps every run bounded in time, and every sum of times far from overflow.
 const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
@@ -49,6 +49,22 @@ pub(crate) enum Job {
     /// Clients publish as in `publish`, while the backend answers 503. Then it comes up, and must
     /// get every message once, in order and unchanged.
     Webhook(crate::workload::webhook::Options),
+    /// Publish over the HTTP API, singly or in batches: rate, latency and CPU per message
+    ///
+    /// Each connection is kept alive and has one request in flight. Afterwards the channel is read
+    /// back and compared with what was acknowledged.
+    Http(crate::workload::http::Options),
+    /// Measure Moorline beside its peers and the kernel's floor, and judge it by its targets
+    ///
+    /// Every workload runs on a new server of each kind, in rounds. Install the peers first with
+    /// benches/peers/install. A failed check gives status 1; a missed target does not.
+    Compare(compare::Options),
+    /// The least that a server can do, which `compare` starts
+    #[command(hide = true)]
+    Floor {
+        #[arg(long)]
+        crowd: bool,
+    },
 }
 
 const EXAMPLES: &str = "\
@@ -56,6 +72,7 @@ Examples:
   cargo build --release && target/release/moorline-bench publish
   moorline-bench publish --keys --channels 10000 --json
   moorline-bench fanout --burst 100
+  moorline-bench compare --workloads burst --peers bun --rounds 1
   MOORLINE_SECRET=... moorline-bench idle --url ws://127.0.0.1:7400/ws --pid 4242";
 
 /// Parses a count from 1 to a million.

@@ -3,10 +3,11 @@
 //!
 //! A [`workload`] says what clients do and [`check`]s what they see. A [`protocol`] puts that into
 //! one server's words, [`net`] moves the bytes, [`target`] starts or finds the server, [`measure`]
-//! takes the figures and [`report`] prints them.
+//! takes the figures and [`report`] prints them. [`compare`] runs workloads on other servers too.
 
 mod check;
 mod cli;
+mod compare;
 mod growth;
 mod measure;
 mod net;
@@ -42,6 +43,9 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: &Cli) -> Result<()> {
+    if let Job::Floor { crowd } = cli.job {
+        return compare::floor::serve(crowd);
+    }
     // A signal ends the run as an error does, so the server is stopped and its data removed.
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGHUP, SIGINT, SIGTERM] {
@@ -55,6 +59,18 @@ fn run(cli: &Cli) -> Result<()> {
                 &workload::webhook::run(options, &cli.target, cli.timeout, interrupted)?,
             );
         }
+        Job::Http(options) => {
+            return print(
+                cli,
+                &workload::http::run(options, &cli.target, cli.timeout, interrupted)?,
+            );
+        }
+        Job::Compare(options) => {
+            let comparison = compare::run(options, &cli.target, cli.timeout, &interrupted)?;
+            print(cli, &comparison)?;
+            return comparison.conclude();
+        }
+        Job::Floor { .. } => unreachable!("it was served above"),
         Job::Growth(options) => {
             return print(cli, &growth::run(options, &cli.target, cli.timeout, &interrupted)?);
         }

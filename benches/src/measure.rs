@@ -25,10 +25,31 @@ pub(crate) fn nanos(span: Duration) -> Nanos {
 pub(crate) struct Process(pub(crate) u32);
 
 impl Process {
-    /// User and system seconds of all its threads, ended ones too, in steps of a tick (10 ms).
+    /// User and system seconds of all its threads, ended ones too.
     pub(crate) fn cpu(self) -> Result<f64> {
         let ticks = self.read("stat", cpu_ticks)?;
-        Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+        // Each of the two falls short: the total by up to two ticks (20 ms), and the exact sum over
+        // the living threads by those that have ended.
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0))?.filter_map(|thread| {
+            let stats = fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
+            stats.split(' ').next()?.parse::<Nanos>().ok()
+        });
+        let total = ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
+        Ok(total.max(threads.sum::<Nanos>() as f64 / 1e9))
+    }
+
+    /// Waits, for a second at most, until it has done what it had put off. Gives its CPU time then.
+    pub(crate) fn settle(self) -> Result<f64> {
+        const GLANCE: Duration = Duration::from_millis(25);
+        let mut cpu = self.cpu()?;
+        for _ in 0..40 {
+            std::thread::sleep(GLANCE);
+            let before = std::mem::replace(&mut cpu, self.cpu()?);
+            if cpu - before < GLANCE.as_secs_f64() / 10.0 {
+                break;
+            }
+        }
+        Ok(cpu)
     }
 
     /// Resident bytes. The kernel's own memory for sockets is not among them.
@@ -97,6 +118,18 @@ impl Meter {
             generator: Process(std::process::id()).cpu()?,
             started: Instant::now(),
         })
+    }
+
+    /// As [`Self::stop`], and charges the operations with what the server goes on to do for them,
+    /// such as indexing or collecting garbage.
+    pub(crate) fn finish(self, operations: u64) -> Result<Cost> {
+        let server = self.server;
+        let mut cost = self.stop(operations)?;
+        if let Some(((process, before), cpu)) = server.zip(cost.server_cpu.as_mut()) {
+            let us = (process.settle()? - before) * 1e6;
+            cpu.us_per_operation = cpu.us_per_operation.map(|_| us / operations as f64);
+        }
+        Ok(cost)
     }
 
     pub(crate) fn stop(self, operations: u64) -> Result<Cost> {

@@ -1,6 +1,8 @@
 //! The data that is published: a JSON string of a set size, stamped with a number that tells each
 //! message of a run from every other.
 
+use rand::Rng;
+
 use crate::check::Violation;
 
 const STAMP_DIGITS: usize = 14;
@@ -33,8 +35,17 @@ impl Payload {
     }
 }
 
+/// Appends a random idempotency key in the shape of a UUID.
+pub(crate) fn write_key(rng: &mut impl Rng, out: &mut Vec<u8>) {
+    let mut key = [b'-'; 36];
+    for group in [0..8, 9..13, 14..18, 19..23, 24..36] {
+        write_hex(&mut key[group], rng.next_u64());
+    }
+    out.extend_from_slice(&key);
+}
+
 /// Fills `digits` with the low end of `number` in hexadecimal.
-pub(crate) fn write_hex(digits: &mut [u8], mut number: u64) {
+fn write_hex(digits: &mut [u8], mut number: u64) {
     for digit in digits.iter_mut().rev() {
         *digit = b"0123456789abcdef"[number as usize % 16];
         number /= 16;

@@ -25,7 +25,10 @@ impl Display for Report<'_> {
         match &self.outcome {
             Outcome::Idle(outcome) => idle(f, outcome)?,
             Outcome::Publish(outcome) => throughput(f, outcome, ["publish", "publishes"])?,
-            Outcome::Fanout(outcome) => throughput(f, outcome, ["delivery", "deliveries"])?,
+            Outcome::Fanout(outcome) | Outcome::Delivery(outcome) => {
+                throughput(f, outcome, ["delivery", "deliveries"])?
+            }
+            Outcome::Resume(outcome) => cost(f, "rate", outcome, ["resume", "resumes"])?,
             Outcome::Storm(outcome) => storm(f, outcome)?,
             Outcome::Abuse(outcome) => abuse(f, outcome)?,
         }
@@ -34,11 +37,15 @@ impl Display for Report<'_> {
 }
 
 pub(crate) fn ending(f: &mut Formatter<'_>, placement: Option<&Placement>) -> fmt::Result {
+    cores(f, placement)?;
+    row(f, "checked", "nothing lost, doubled or reordered")
+}
+
+pub(crate) fn cores(f: &mut Formatter<'_>, placement: Option<&Placement>) -> fmt::Result {
     let cores = placement.map(|Placement { server_cores, generator_core }| {
         format!("server on {server_cores:?}, generator on [{generator_core}]")
     });
-    row(f, "cores", cores.as_deref().unwrap_or("not pinned"))?;
-    row(f, "checked", "nothing lost, doubled or reordered")
+    row(f, "cores", cores.as_deref().unwrap_or("not pinned"))
 }
 
 fn title(workload: &Workload) -> String {
@@ -46,6 +53,11 @@ fn title(workload: &Workload) -> String {
         Workload::Idle(run) => {
             format!("idle: {} connections, each with two subscriptions", run.connections)
         }
+        Workload::Delivery(run) => format!(
+            "delivery: connections {}, {} messages a second, {} bytes",
+            run.connections, run.rate, run.size
+        ),
+        Workload::Resume(run) => format!("resume: {} connections", run.connections),
         Workload::Storm(run) => format!("storm: {} connections cut at once", run.connections),
         Workload::Abuse(run) => format!(
             "abuse: {} stalled readers fed {} MB, {} slow handshakes, {} half frames, {} flooders",
@@ -120,7 +132,7 @@ pub(crate) fn cost(
     row(f, "  generator CPU", &cpu(&cost.generator_cpu))
 }
 
-fn latency(f: &mut Formatter<'_>, label: &str, ms: &Percentiles) -> fmt::Result {
+pub(crate) fn latency(f: &mut Formatter<'_>, label: &str, ms: &Percentiles) -> fmt::Result {
     let Percentiles { p50, p90, p99, p999, max } = ms;
     let text =
         format!("p50 {p50:.2}, p90 {p90:.2}, p99 {p99:.2}, p99.9 {p999:.2}, max {max:.2} ms");

@@ -18,7 +18,7 @@ use rustix::io::Errno;
 use super::link::{Link, Upgrade};
 use super::{Endpoint, Next, Step};
 use crate::measure::{Nanos, nanos, now};
-use crate::protocol::{Client, Event, Protocol, Request};
+use crate::protocol::{Client, Event, Log, Protocol, Request};
 
 /// Holds a burst for one client, and still fits a core's cache.
 const READ_SIZE: usize = 256 * 1024;
@@ -47,6 +47,8 @@ pub(crate) struct Clients<P> {
     resumes: Vec<Option<Box<str>>>,
     /// Clients that may have something to write.
     unflushed: Vec<Client>,
+    /// Answers that the server does not give, and that the step has yet to hear.
+    implied: Vec<(Client, Event<'static>)>,
     heartbeats: u64,
 }
 
@@ -58,9 +60,18 @@ impl<P: Protocol> Fleet<P> {
         timeout: Duration,
         interrupted: Arc<AtomicBool>,
     ) -> Result<Self> {
-        let (poll, (links, resumes, unflushed)) = (Poll::new()?, Default::default());
+        let (poll, (links, resumes, unflushed, implied)) = (Poll::new()?, Default::default());
         Ok(Self {
-            clients: Clients { protocol, endpoint, poll, links, resumes, unflushed, heartbeats: 0 },
+            clients: Clients {
+                protocol,
+                endpoint,
+                poll,
+                links,
+                resumes,
+                unflushed,
+                implied,
+                heartbeats: 0,
+            },
             events: Events::with_capacity(1024),
             readable: Vec::new(),
             buffer: vec![0; READ_SIZE],
@@ -80,6 +91,15 @@ impl<P: Protocol> Fleet<P> {
         P: Clone,
     {
         (self.clients.endpoint.clone(), self.clients.protocol.clone())
+    }
+
+    /// For acting between steps.
+    pub(crate) fn clients(&mut self) -> &mut Clients<P> {
+        &mut self.clients
+    }
+
+    pub(crate) fn protocol(&self) -> &P {
+        &self.clients.protocol
     }
 
     /// How many heartbeats have been answered.
@@ -106,7 +126,7 @@ impl<P: Protocol> Fleet<P> {
         self.check_interrupt().and(result).context(name)
     }
 
-    fn check_interrupt(&self) -> Result<()> {
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
         ensure!(!self.interrupted.load(Ordering::Relaxed), "interrupted");
         Ok(())
     }
@@ -183,6 +203,10 @@ impl<P: Protocol> Fleet<P> {
 }
 
 impl<P: Protocol> Clients<P> {
+    pub(crate) fn log(&self) -> Log {
+        self.protocol.log()
+    }
+
     /// Opens a connection, which says hello once it is upgraded.
     pub(crate) fn connect(&mut self) -> Result<()> {
         self.links.push(None);
@@ -205,6 +229,12 @@ impl<P: Protocol> Clients<P> {
 
     /// Queues a request, which is written when the step has finished acting.
     pub(crate) fn send(&mut self, client: Client, request: Request<'_>) {
+        if let Some(answer) = self.protocol.implied(request) {
+            self.implied.push((client, answer));
+            if !matches!(request, Request::Publish { .. }) {
+                return;
+            }
+        }
         let link = self.links[client].as_mut().expect("steps fail on a close they did not ask for");
         link.queue_text(|out| self.protocol.encode(client, request, out));
         if self.unflushed.last() != Some(&client) {
@@ -213,7 +243,13 @@ impl<P: Protocol> Clients<P> {
     }
 
     fn act(&mut self, now: Nanos, step: &mut impl Step) -> Result<Next> {
-        let next = step.act(now, self)?;
+        let mut next = step.act(now, self)?;
+        while !self.implied.is_empty() {
+            self.implied
+                .drain(..)
+                .try_for_each(|(client, event)| step.hear(now, client, event, ""))?;
+            next = step.act(now, self)?;
+        }
         while let Some(client) = self.unflushed.pop() {
             let flushed = self.links[client].as_mut().map_or(Ok(()), Link::flush);
             flushed.with_context(|| self.describe(client))?;
@@ -241,7 +277,13 @@ impl<P: Protocol> Clients<P> {
         match link.upgrade(&mut input)? {
             Some(Upgrade::Done) => {
                 let hello = Request::Hello(self.resumes[client].as_deref());
-                link.queue_text(|out| self.protocol.encode(client, hello, out));
+                match self.protocol.implied(hello) {
+                    Some(welcome) => {
+                        link.is_welcomed = true;
+                        self.implied.push((client, welcome));
+                    }
+                    None => link.queue_text(|out| self.protocol.encode(client, hello, out)),
+                }
             }
             Some(Upgrade::Refused) => {
                 self.links[client] = None;
@@ -256,29 +298,16 @@ impl<P: Protocol> Clients<P> {
                 step.recognise(now, client, &mut input);
             }
             let Some(frame) = link.frame(&mut input)? else { break };
-            match frame {
-                Frame::Text(text) => match self.protocol.decode(&text)? {
-                    Event::Heartbeat(seq) => {
-                        let answer = Request::HeartbeatAck(seq);
-                        link.queue_text(|out| self.protocol.encode(client, answer, out));
-                        self.heartbeats += 1;
-                    }
-                    event @ Event::Refused(_) => {
-                        self.links[client] = None;
-                        return step.hear(now, client, event, &text).map(|()| 0);
-                    }
-                    event => {
-                        if let Event::Welcome { resume, .. } = event {
-                            self.resumes[client] = Some(resume.into());
-                            link.is_welcomed = true;
-                        }
-                        step.hear(now, client, event, &text)?;
-                    }
-                },
-                Frame::Ping(payload) => link.queue_control(Kind::Pong, &payload),
-                Frame::Pong(_) => {}
+            let text = match &frame {
+                Frame::Text(text) => text,
+                Frame::Binary(bytes) if P::IS_BINARY => str::from_utf8(bytes)?,
+                Frame::Ping(payload) => {
+                    link.queue_control(Kind::Pong, payload);
+                    continue;
+                }
+                Frame::Pong(_) => continue,
                 Frame::Binary(_) => bail!("the server sent a binary frame"),
-                Frame::Close(Some((code, reason))) if code != code::NORMAL => {
+                Frame::Close(Some((code, reason))) if *code != code::NORMAL => {
                     bail!("the server closed with {code} {reason}")
                 }
                 Frame::Close(_) => {
@@ -289,6 +318,32 @@ impl<P: Protocol> Clients<P> {
                     step.hear(now, client, Event::Closed, "")?;
                     break;
                 }
+            };
+            let (mut heartbeat, mut is_refused) = (None, false);
+            self.protocol.events(client, text, |event, text| {
+                match event {
+                    Event::Heartbeat(seq) => {
+                        heartbeat = Some(seq);
+                        return Ok(());
+                    }
+                    Event::Refused(_) => is_refused = true,
+                    Event::Welcome { resume, .. } => {
+                        self.resumes[client] = Some(resume.into());
+                        link.is_welcomed = true;
+                    }
+                    _ => {}
+                }
+                step.hear(now, client, event, text)
+            })?;
+            if is_refused {
+                self.links[client] = None;
+                return Ok(0);
+            }
+            if let Some(seq) = heartbeat {
+                link.queue_text(|out| {
+                    self.protocol.encode(client, Request::HeartbeatAck(seq), out)
+                });
+                self.heartbeats += 1;
             }
         }
         Ok(length)

@@ -1,6 +1,7 @@
 //! What workloads ask of a server and hear from it, in words that are no one server's.
 
 mod moorline;
+pub(crate) mod peers;
 
 use std::time::Duration;
 
@@ -54,11 +55,50 @@ pub(crate) enum Event<'a> {
     Closed,
 }
 
-/// One server's wording of requests and events, a text frame each.
+/// What a server tells of the messages that it took, and so how far they can be checked. An offset
+/// that it does not tell is 0 in an [`Event`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Log {
+    /// Every answer and delivery has its offset in its channel, and channels can be read back.
+    Whole,
+    /// Answers have offsets in one log for all channels.
+    Merged,
+    /// Subscribing tells how many messages a channel has had.
+    Heads,
+    /// Nothing.
+    Absent,
+}
+
+impl Log {
+    /// Whether `offset` may stand on the message that is `due` in its channel.
+    pub(crate) fn allows(self, offset: u64, due: u64) -> bool {
+        offset == due || (offset == 0 && self != Self::Whole)
+    }
+}
+
+/// Takes each event with the text that told of it.
+pub(crate) trait Listener: FnMut(Event<'_>, &str) -> Result<()> {}
+impl<F: FnMut(Event<'_>, &str) -> Result<()>> Listener for F {}
+
+/// One server's wording of requests and events.
 pub(crate) trait Protocol {
+    /// Whether the server puts its text into binary frames.
+    const IS_BINARY: bool = false;
+
+    fn log(&self) -> Log;
+
+    /// What the server calls `channel`.
+    fn name(&self, channel: Channel) -> String;
+
     /// Appends the text of `client`'s request.
     fn encode(&mut self, client: Client, request: Request<'_>, out: &mut Vec<u8>);
 
+    /// What stands for the answer to a request that this server does not answer. Of such requests,
+    /// only a publish is sent.
+    fn implied(&self, _request: Request<'_>) -> Option<Event<'static>> {
+        None
+    }
+
     /// Reads a frame's text. A refusal, or anything else that no faultless run has, is an error.
-    fn decode<'a>(&self, text: &'a str) -> Result<Event<'a>>;
+    fn events(&mut self, client: Client, text: &str, each: impl Listener) -> Result<()>;
 }

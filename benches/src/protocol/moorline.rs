@@ -14,8 +14,8 @@ use rand_chacha::ChaCha8Rng;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Channel, Client, Event, Protocol, Request};
-use crate::payload::write_hex;
+use super::{Channel, Client, Event, Listener, Log, Protocol, Request};
+use crate::payload::write_key;
 
 /// Users are named `<run>:<client>` and shared channels `<run>:<number>`, with a random `<run>`, so
 /// a gateway that has been used before still gives empty channels and unspent quotas.
@@ -36,6 +36,11 @@ impl Moorline {
         Ok(Self { key, rng, channel_field: format!(r#","channel":"{prefix}"#), prefix })
     }
 
+    pub(crate) fn decode<'a>(&self, text: &'a str) -> Result<Event<'a>> {
+        let event = usual_answer(text.as_bytes()).or_else(|| self.parse(text));
+        event.ok_or_else(|| anyhow!("the server sent {text:.400}"))
+    }
+
     fn token(&self, client: Client) -> String {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         static TOKENS: AtomicU64 = AtomicU64::new(0);
@@ -48,24 +53,6 @@ impl Moorline {
             publish: shared,
             ..Claims::default()
         })
-    }
-
-    /// Appends a header with a random key in the shape of a UUID.
-    fn write_key(&mut self, out: &mut Vec<u8>) {
-        let mut key = [b'-'; 36];
-        for group in [0..8, 9..13, 14..18, 19..23, 24..36] {
-            write_hex(&mut key[group], self.rng.next_u64());
-        }
-        out.extend_from_slice(br#","headers":{"X-Idempotency-Key":""#);
-        out.extend_from_slice(&key);
-        out.extend_from_slice(br#""}"#);
-    }
-
-    fn name(&self, channel: Channel) -> String {
-        match channel {
-            Channel::Shared(number) => format!("{}{number}", self.prefix),
-            Channel::Private(client) => name::inbox(&format!("{}{client}", self.prefix)),
-        }
     }
 
     fn channel(&self, name: &str) -> Option<Channel> {
@@ -104,6 +91,17 @@ impl Moorline {
 }
 
 impl Protocol for Moorline {
+    fn log(&self) -> Log {
+        Log::Whole
+    }
+
+    fn name(&self, channel: Channel) -> String {
+        match channel {
+            Channel::Shared(number) => format!("{}{number}", self.prefix),
+            Channel::Private(client) => name::inbox(&format!("{}{client}", self.prefix)),
+        }
+    }
+
     fn encode(&mut self, client: Client, request: Request<'_>, out: &mut Vec<u8>) {
         match request {
             Request::Hello(Some(resume)) => {
@@ -124,7 +122,9 @@ impl Protocol for Moorline {
                 out.extend_from_slice(br#"","data":"#);
                 out.extend_from_slice(data);
                 if keyed {
-                    self.write_key(out);
+                    out.extend_from_slice(br#","headers":{"X-Idempotency-Key":""#);
+                    write_key(&mut self.rng, out);
+                    out.extend_from_slice(br#""}"#);
                 }
             }
             Request::HeartbeatAck(seq) => {
@@ -135,9 +135,8 @@ impl Protocol for Moorline {
         out.push(b'}');
     }
 
-    fn decode<'a>(&self, text: &'a str) -> Result<Event<'a>> {
-        let event = usual_answer(text.as_bytes()).or_else(|| self.parse(text));
-        event.ok_or_else(|| anyhow!("the server sent {text:.400}"))
+    fn events(&mut self, _: Client, text: &str, mut each: impl Listener) -> Result<()> {
+        each(self.decode(text)?, text)
     }
 }
 

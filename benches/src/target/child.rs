@@ -17,7 +17,7 @@ const LOG_LINES_SHOWN: usize = 10;
 pub(super) struct Child {
     process: process::Child,
     log: PathBuf,
-    /// The words that it prints and that are URLs.
+    /// The words that it prints and that are URLs on loopback.
     urls: Receiver<String>,
 }
 
@@ -33,7 +33,7 @@ impl Child {
         // The thread reads on to the end, so the server never meets a full or a closed pipe.
         thread::spawn(move || {
             for line in BufReader::new(output).lines().map_while(Result::ok) {
-                let urls = line.split_whitespace().filter(|word| word.contains("://"));
+                let urls = line.split_whitespace().filter(|word| word.contains("://127.0.0.1:"));
                 urls.for_each(|url| _ = found.send(url.to_owned()));
             }
         });

@@ -4,7 +4,7 @@ mod child;
 mod host;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -39,6 +39,18 @@ pub(crate) struct Options {
     /// That gateway's process on this machine, for its CPU time and memory
     #[arg(long, global = true, requires = "url")]
     pid: Option<u32>,
+}
+
+impl Options {
+    /// Makes a directory for a server that is about to be started.
+    fn directory(&self) -> Result<TempDir> {
+        ensure!(self.url.is_none(), "this workload starts its own servers, and takes no --url");
+        let parent = self.data_dir.clone().unwrap_or_else(env::temp_dir);
+        let directory = TempDir::with_prefix_in("moorline-bench-", parent)
+            .context("cannot make a data directory")?;
+        host::warn_if_in_memory(directory.path());
+        Ok(directory)
+    }
 }
 
 /// A server that is ready for clients. Dropping it stops one that was started here.
@@ -79,7 +91,7 @@ impl Target {
 
     /// Starts a server with this `config` as the text of its file.
     pub(crate) fn start(options: &Options, timeout: Duration, config: &str) -> Result<Self> {
-        ensure!(options.url.is_none(), "this workload starts its own servers, and takes no --url");
+        let directory = options.directory()?;
         let beside = env::current_exe()?.with_file_name("moorline");
         let program = options.server.as_ref().unwrap_or(&beside);
         ensure!(
@@ -87,11 +99,6 @@ impl Target {
             "there is no server at {}: build it with `cargo build --release`, or give --server",
             program.display()
         );
-        let parent = options.data_dir.clone().unwrap_or_else(env::temp_dir);
-        let directory = TempDir::with_prefix_in("moorline-bench-", parent)
-            .context("cannot make a data directory")?;
-        host::warn_if_in_memory(directory.path());
-
         let mut command = Command::new(std::path::absolute(program)?);
         // Settings meant for another gateway must not reach this one.
         let inherited = env::vars_os().map(|(name, _)| name);
@@ -109,6 +116,28 @@ impl Target {
             .env("MOORLINE_SECRET", &secret)
             .env("MOORLINE_CONFIG", file)
             .env("MOORLINE_API_KEY", &api_key);
+        Self::launch(options, timeout, command, directory, [secret, api_key])
+    }
+
+    /// Starts another server than Moorline, with the `command` made for a temporary directory. It
+    /// must print its URLs as Moorline does.
+    pub(crate) fn peer(
+        options: &Options,
+        timeout: Duration,
+        command: impl FnOnce(&Path) -> Result<Command>,
+    ) -> Result<Self> {
+        let directory = options.directory()?;
+        let (command, unused) = (command(directory.path())?, [random_secret()?, String::new()]);
+        Self::launch(options, timeout, command, directory, unused)
+    }
+
+    fn launch(
+        options: &Options,
+        timeout: Duration,
+        command: Command,
+        directory: TempDir,
+        [secret, api_key]: [String; 2],
+    ) -> Result<Self> {
         let log = directory.path().join("log");
         let (child, placement) = host::apart(options.threads, || Child::spawn(command, log))?;
         Ok(Self {

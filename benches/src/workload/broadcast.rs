@@ -11,7 +11,7 @@ use crate::check::Sequence;
 use crate::measure::{Latencies, Nanos, Percentiles, nanos, now};
 use crate::net::{Clients, KnownFrame, Next, Step, unexpected};
 use crate::payload::Payload;
-use crate::protocol::{Channel, Client, Event, Protocol, Request};
+use crate::protocol::{Channel, Client, Event, Log, Protocol, Request};
 
 const CHANNEL_NUMBER: usize = 0;
 /// What the subscribers must be subscribed to.
@@ -32,6 +32,7 @@ pub(super) enum Schedule {
 pub(super) struct Broadcast {
     schedule: Schedule,
     channel: usize,
+    log: Log,
     publisher: Client,
     subscribers: Range<Client>,
     payload: Payload,
@@ -69,6 +70,7 @@ impl Broadcast {
         Self {
             schedule,
             channel: CHANNEL_NUMBER,
+            log: Log::Whole,
             publisher,
             payload: Payload::new(size),
             burst_start: 0,
@@ -149,6 +151,7 @@ impl Broadcast {
 
 impl Step for Broadcast {
     fn act(&mut self, now: Nanos, clients: &mut Clients<impl Protocol>) -> Result<Next> {
+        self.log = clients.log();
         let next = self.advance(now);
         while self.sent < self.due.min(self.answers.seen() + self.checked.len() as u64) {
             self.sent += 1;
@@ -177,7 +180,10 @@ impl Step for Broadcast {
             }
             _ => return unexpected(event, text),
         };
-        ensure!(offset == number, "lost or doubled: message {number} has offset {offset}");
+        ensure!(
+            self.log.allows(offset, number),
+            "lost or doubled: message {number} has offset {offset}"
+        );
         Ok(())
     }
 

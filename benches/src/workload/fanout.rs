@@ -36,7 +36,7 @@ pub(crate) struct Options {
     pub(crate) duration: Duration,
 }
 
-pub(super) fn run(
+pub(crate) fn run(
     options: &Options,
     fleet: &mut Fleet<impl Protocol>,
     server: Option<Process>,
@@ -55,5 +55,5 @@ pub(super) fn run(
     let meter = Meter::start(server)?;
     let mut step = Broadcast::new(publisher, subscribers, size, schedule);
     fleet.run("delivering", duration, &mut step)?;
-    Ok(Throughput { cost: meter.stop(step.deliveries())?, latency_ms: step.latency() })
+    Ok(Throughput { cost: meter.finish(step.deliveries())?, latency_ms: step.latency() })
 }

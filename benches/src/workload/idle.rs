@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::broadcast::{Broadcast, CHANNEL, Schedule};
+use super::broadcast::{Broadcast, Schedule};
 use super::session;
 use crate::cli;
 use crate::measure::{Cost, Meter, Percentiles, Process};
 use crate::net::Fleet;
-use crate::protocol::{Channel, Protocol};
+use crate::protocol::Protocol;
 
 const BROADCAST_SIZE: usize = 128;
 
@@ -46,20 +46,22 @@ pub(crate) struct Memory {
     pub(crate) bytes_per_connection: f64,
 }
 
-pub(super) fn run(
+/// Calls `tidy` before each look at the server's memory.
+pub(crate) fn run(
     options: &Options,
     fleet: &mut Fleet<impl Protocol>,
     server: Option<Process>,
+    tidy: impl Fn() -> Result<()>,
 ) -> Result<Outcome> {
     let &Options { connections, duration } = options;
-    let rss = || server.map(Process::rss).transpose();
+    let rss = || tidy().and_then(|()| server.map(Process::rss).transpose());
     // The publisher comes first, so what a server does once is not charged to the connections.
     let publisher = session::join(fleet, 1, |_| Vec::new())?.start;
     let before = rss()?;
 
     let meter = Meter::start(server)?;
-    let held = session::join(fleet, connections, |client| vec![CHANNEL, Channel::Private(client)])?;
-    let setup = meter.stop(connections as u64)?;
+    let held = session::join(fleet, connections, session::two_channels)?;
+    let setup = meter.finish(connections as u64)?;
 
     let (meter, heartbeats) = (Meter::start(server)?, fleet.heartbeats());
     session::hold(fleet, duration)?;

@@ -2,11 +2,14 @@
 
 pub(crate) mod abuse;
 mod broadcast;
+pub(crate) mod delivery;
 pub(crate) mod fanout;
+pub(crate) mod http;
 pub(crate) mod idle;
 pub(crate) mod publish;
 mod read_back;
-mod session;
+pub(crate) mod resume;
+pub(crate) mod session;
 pub(crate) mod storm;
 pub(crate) mod webhook;
 
@@ -40,6 +43,16 @@ pub(crate) enum Workload {
     /// due, not from when it could be sent, so a stall counts against every message that it holds
     /// up. Every subscriber must get every message once, in order and unchanged.
     Fanout(fanout::Options),
+    /// Deliver to many connections, each on a channel of its own: latency from publish to delivery
+    ///
+    /// A few publishers send at a fixed rate in all, to one connection after another. Latency runs
+    /// from the time a message was due. Each must arrive once, in order and unchanged.
+    Delivery(delivery::Options),
+    /// Resume sessions at the pace that the server takes them: CPU per resume
+    ///
+    /// Each dials, resumes, subscribes to its two channels again, and gets the one message that it
+    /// missed. Unlike in `storm`, the cut is not counted.
+    Resume(resume::Options),
     /// Cut every connection at once: the time until all have resumed
     ///
     /// Each waits as the client libraries do, dials, resumes its session and subscribes to its two
@@ -59,6 +72,8 @@ pub(crate) enum Outcome {
     Idle(idle::Outcome),
     Publish(Throughput),
     Fanout(Throughput),
+    Delivery(Throughput),
+    Resume(Cost),
     Storm(storm::Outcome),
     Abuse(abuse::Outcome),
 }
@@ -78,6 +93,8 @@ impl Workload {
             Self::Idle(options) => options.connections + 1,
             Self::Publish(options) => options.connections + read_back::readers(options.channels),
             Self::Fanout(options) => options.subscribers + 1,
+            Self::Delivery(options) => options.connections + options.publishers,
+            Self::Resume(options) => options.connections + 1,
             Self::Storm(options) => options.connections + 1,
             Self::Abuse(options) => options.connections(),
         }
@@ -90,9 +107,11 @@ impl Workload {
         server: Option<Process>,
     ) -> Result<Outcome> {
         let outcome = match self {
-            Self::Idle(options) => Outcome::Idle(idle::run(options, fleet, server)?),
+            Self::Idle(options) => Outcome::Idle(idle::run(options, fleet, server, || Ok(()))?),
             Self::Publish(options) => Outcome::Publish(publish::run(options, fleet, server)?),
             Self::Fanout(options) => Outcome::Fanout(fanout::run(options, fleet, server)?),
+            Self::Delivery(options) => Outcome::Delivery(delivery::run(options, fleet, server)?),
+            Self::Resume(options) => Outcome::Resume(resume::run(options, fleet, server)?),
             Self::Storm(options) => Outcome::Storm(storm::run(options, fleet, server)?),
             Self::Abuse(options) => Outcome::Abuse(abuse::run(options, fleet, server)?),
         };

@@ -13,10 +13,12 @@ use crate::cli;
 use crate::measure::{Latencies, Meter, Nanos, Process, nanos, now};
 use crate::net::{Clients, Fleet, Next, Step, unexpected};
 use crate::payload::Payload;
-use crate::protocol::{Client, Event, Protocol, Request};
+use crate::protocol::{Client, Event, Log, Protocol, Request};
 
 /// The most data in flight, all of which may wait in the generator's memory.
 const MAX_IN_FLIGHT_BYTES: u128 = 1 << 30;
+/// The most publishes of a run, unless it is told otherwise.
+pub(crate) const MOST: u64 = 50_000_000;
 
 #[derive(Debug, Args, Serialize)]
 #[group(skip)]
@@ -41,7 +43,7 @@ pub(crate) struct Options {
     #[serde(rename = "seconds", serialize_with = "cli::seconds")]
     pub(crate) duration: Duration,
     /// Stop early after this many publishes. Checking takes 16 bytes of memory for each
-    #[arg(long, value_name = "N", default_value_t = 50_000_000)]
+    #[arg(long, value_name = "N", default_value_t = MOST)]
     #[arg(value_parser = value_parser!(u64).range(1..))]
     pub(crate) count: u64,
 }
@@ -63,7 +65,7 @@ impl Options {
     }
 }
 
-pub(super) fn run(
+pub(crate) fn run(
     options: &Options,
     fleet: &mut Fleet<impl Protocol>,
     server: Option<Process>,
@@ -85,9 +87,11 @@ pub(super) fn write(
         "--connections times --in-flight times --size is over 1 GiB; lower one of them"
     );
     let publishers = session::join(fleet, options.connections, |_| Vec::new())?;
+    let log = fleet.protocol().log();
     let meter = Meter::start(server)?;
     let mut step = Publish {
         options,
+        log,
         payload: Payload::new(options.size),
         publishers: vec![Publisher::default(); publishers.len()],
         with_room: publishers.collect(),
@@ -98,9 +102,9 @@ pub(super) fn write(
         start: now(),
     };
     fleet.run("publishing", options.duration, &mut step)?;
-    let cost = meter.stop(step.answered)?;
+    let cost = meter.finish(step.answered)?;
 
-    for (channel, ledger) in step.ledgers.iter().enumerate() {
+    for (channel, ledger) in step.ledgers.iter().enumerate().filter(|_| step.has_offsets()) {
         let audit = ledger.audit(|stamp| options.client(stamp));
         audit.with_context(|| format!("the answers for channel {channel}"))?;
     }
@@ -111,6 +115,7 @@ pub(super) fn write(
 /// The timed step. The publishers are the fleet's only clients.
 struct Publish<'a> {
     options: &'a Options,
+    log: Log,
     payload: Payload,
     publishers: Vec<Publisher>,
     /// Publishers whose window is not full.
@@ -136,6 +141,17 @@ impl Publisher {
     }
 }
 
+impl Publish<'_> {
+    fn has_offsets(&self) -> bool {
+        matches!(self.log, Log::Whole | Log::Merged)
+    }
+}
+
+/// The ledger in which a channel's messages stand.
+fn ledger(log: Log, channel: usize) -> usize {
+    if log == Log::Merged { 0 } else { channel }
+}
+
 impl Step for Publish<'_> {
     fn act(&mut self, now: Nanos, clients: &mut Clients<impl Protocol>) -> Result<Next> {
         let options = self.options;
@@ -149,7 +165,7 @@ impl Step for Publish<'_> {
                 let stamp = options.stamp(client, seq);
                 let (channel, data) = (options.channel(stamp), self.payload.stamped(stamp));
                 clients.send(client, Request::Publish { seq, channel, data, keyed: options.keys });
-                self.ledgers[channel].send();
+                self.ledgers[ledger(self.log, channel)].send();
                 self.sent += 1;
             }
         }
@@ -165,8 +181,11 @@ impl Step for Publish<'_> {
 
         let stamp = self.options.stamp(client, seq);
         let channel = self.options.channel(stamp);
-        let noted = self.ledgers[channel].acknowledge(offset, Entry { stamp, id });
-        noted.with_context(|| format!("seq {seq} on channel {channel}"))?;
+        if self.has_offsets() {
+            let noted =
+                self.ledgers[ledger(self.log, channel)].acknowledge(offset, Entry { stamp, id });
+            noted.with_context(|| format!("seq {seq} on channel {channel}"))?;
+        }
         self.answered += 1;
         if self.with_room.last() != Some(&client) {
             self.with_room.push(client);

@@ -9,7 +9,7 @@ use crate::check::{Entry, Ledger};
 use crate::measure::Nanos;
 use crate::net::{Clients, Fleet, Next, Step, unexpected};
 use crate::payload::Payload;
-use crate::protocol::{Channel, Client, Event, Protocol, Request};
+use crate::protocol::{Channel, Client, Event, Log, Protocol, Request};
 
 /// A gateway's default limit on the subscriptions of one connection.
 const CHANNELS_PER_READER: usize = 1000;
@@ -19,24 +19,39 @@ pub(super) fn readers(channels: usize) -> usize {
     channels.div_ceil(CHANNELS_PER_READER)
 }
 
-/// Checks each shared channel against its ledger, through new connections. It may take as long as
-/// `writing` did.
+/// Checks each shared channel against its ledger, through new connections and as far as the
+/// server's [`Log`] allows. It may take as long as `writing` did.
 pub(super) fn run(
     fleet: &mut Fleet<impl Protocol>,
     ledgers: Vec<Ledger>,
     payload: Payload,
     writing: Duration,
 ) -> Result<()> {
+    let from_start = match fleet.protocol().log() {
+        Log::Whole => true,
+        Log::Heads => false,
+        Log::Merged | Log::Absent => return Ok(()),
+    };
     let first_reader = session::join(fleet, readers(ledgers.len()), |_| Vec::new())?.start;
-    let total = ledgers.iter().map(|ledger| 1 + ledger.sent()).sum();
+    let total = ledgers.iter().map(|ledger| 1 + if from_start { ledger.sent() } else { 0 }).sum();
     let subscribed = vec![false; ledgers.len()];
-    let mut step =
-        ReadBack { first_reader, ledgers, payload, subscribed, asked: 0, done: 0, total };
+    let mut step = ReadBack {
+        first_reader,
+        from_start,
+        ledgers,
+        payload,
+        subscribed,
+        asked: 0,
+        done: 0,
+        total,
+    };
     fleet.run("reading back", writing, &mut step)
 }
 
 struct ReadBack {
     first_reader: Client,
+    /// Whether messages are checked, or only heads.
+    from_start: bool,
     ledgers: Vec<Ledger>,
     payload: Payload,
     /// By channel.
@@ -58,7 +73,7 @@ impl Step for ReadBack {
     fn act(&mut self, _: Nanos, clients: &mut Clients<impl Protocol>) -> Result<Next> {
         while let Some(reader) = self.reader(self.asked) {
             let channel = Channel::Shared(self.asked);
-            clients.send(reader, Request::Subscribe { channel, from_start: true });
+            clients.send(reader, Request::Subscribe { channel, from_start: self.from_start });
             self.asked += 1;
         }
         Ok(Next::done_if(self.done == self.total))

@@ -5,15 +5,21 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::broadcast::CHANNEL;
 use crate::measure::{Nanos, nanos, now};
 use crate::net::{Clients, Fleet, Next, Step, unexpected};
 use crate::protocol::{Channel, Client, Event, Protocol, Request};
 
 /// Connections being opened or closed at once: enough to share the server's commits, and few
 /// enough for its accept queue.
-const WINDOW: usize = 256;
+pub(super) const WINDOW: usize = 256;
 /// The time allowed for each connection, which is ample on a busy machine too.
-const CONNECT_TIME: Duration = Duration::from_millis(5);
+pub(super) const CONNECT_TIME: Duration = Duration::from_millis(5);
+
+/// What a usual client follows: a shared channel and its own.
+pub(super) fn two_channels(client: Client) -> Vec<Channel> {
+    vec![CHANNEL, Channel::Private(client)]
+}
 
 /// Opens `count` more sessions, each subscribed to its `channels`.
 pub(super) fn join(
@@ -28,7 +34,7 @@ pub(super) fn join(
 }
 
 /// Only answers heartbeats for a time.
-pub(super) fn hold(fleet: &mut Fleet<impl Protocol>, span: Duration) -> Result<()> {
+pub(crate) fn hold(fleet: &mut Fleet<impl Protocol>, span: Duration) -> Result<()> {
     fleet.run("holding", span, &mut Hold { start: now(), span: nanos(span) })
 }
 
@@ -41,6 +47,11 @@ pub(super) fn hold_while(
         hold(fleet, Duration::from_millis(100))?;
     }
     Ok(())
+}
+
+/// Resets these clients' connections, which leaves their sessions to be resumed.
+pub(super) fn cut(fleet: &mut Fleet<impl Protocol>, clients: Range<Client>) -> Result<()> {
+    clients.into_iter().try_for_each(|client| fleet.clients().cut(client))
 }
 
 /// Ends every session. Whatever the server still had to send comes before its close, so a double

@@ -5,20 +5,20 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use moorline_core::backoff::Backoff;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
-use super::broadcast::CHANNEL;
+use super::resume::{MISSED_SIZE, Return};
 use super::session;
 use crate::cli;
 use crate::measure::{Cost, Latencies, Meter, Nanos, Percentiles, Process, nanos, now};
 use crate::net::{Clients, Fleet, Next, Step, unexpected};
 use crate::payload::Payload;
-use crate::protocol::{Channel, Client, Event, Protocol, Request};
+use crate::protocol::{Client, Event, Protocol, Request};
 
 /// The client libraries' own.
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), cap: Duration::from_secs(3) };
@@ -50,7 +50,7 @@ pub(super) fn run(
 ) -> Result<Outcome> {
     let count = options.connections;
     let publisher = session::join(fleet, 1, |_| Vec::new())?.start;
-    let victims = session::join(fleet, count, channels)?;
+    let victims = session::join(fleet, count, session::two_channels)?;
     let meter = Meter::start(server)?;
     let mut step = Storm {
         publisher,
@@ -74,10 +74,6 @@ pub(super) fn run(
     })
 }
 
-fn channels(client: Client) -> Vec<Channel> {
-    vec![CHANNEL, Channel::Private(client)]
-}
-
 struct Storm {
     publisher: Client,
     victims: Range<Client>,
@@ -96,8 +92,7 @@ struct Storm {
 #[derive(Clone, Copy, Default)]
 struct State {
     refusals: u32,
-    subscriptions: u8,
-    has_message: bool,
+    way_back: Return,
 }
 
 impl Storm {
@@ -113,16 +108,12 @@ impl Step for Storm {
                 clients.cut(client)?;
                 self.dial_later(client, now, 0);
             }
-            let mut payload = Payload::new(128);
+            let mut payload = Payload::new(MISSED_SIZE);
             let data = payload.stamped(1);
             clients
                 .send(self.publisher, Request::Publish { seq: 1, channel: 0, data, keyed: false });
         }
-        for client in self.welcomed.drain(..) {
-            for channel in channels(client) {
-                clients.send(client, Request::Subscribe { channel, from_start: true });
-            }
-        }
+        self.welcomed.drain(..).for_each(|client| Return::subscribe(client, clients));
         // One at a time: this thread plays clients that would act side by side, and must read too.
         if let Some(&Reverse((_, client))) = self.dials.peek().filter(|next| next.0.0 <= now) {
             self.dials.pop();
@@ -146,16 +137,11 @@ impl Step for Storm {
                 self.dial_later(client, now + nanos(wait), refusals);
                 return Ok(());
             }
-            Event::Subscribed { .. } if state.subscriptions < 2 => state.subscriptions += 1,
-            Event::Message { channel: CHANNEL, offset: 1, data, .. } if !state.has_message => {
-                ensure!(Payload::new(128).stamp_of(data)? == 1, "another message came");
-                state.has_message = true;
+            _ if state.way_back.hear(event, text)? => {
+                self.back += 1;
+                self.latencies.record(now - self.start);
             }
-            _ => return unexpected(event, text),
-        }
-        if state.subscriptions == 2 && state.has_message {
-            self.back += 1;
-            self.latencies.record(now - self.start);
+            _ => {}
         }
         Ok(())
     }

@@ -76,9 +76,9 @@ impl<P: Protocol + Clone + Send> Pump<P> {
     }
 
     fn run(mut self, publish: impl FnOnce(&mut Self) -> Result<()>) -> Result<u64> {
-        let (stream, protocol) = (self.stream.try_clone()?, self.protocol.clone());
+        let (stream, protocol, user) = (self.stream.try_clone()?, self.protocol.clone(), self.user);
         thread::scope(|scope| {
-            let answers = scope.spawn(move || count_answers(stream, &protocol));
+            let answers = scope.spawn(move || count_answers(stream, protocol, user));
             let sent = publish(&mut self).and_then(|()| self.say(Request::Bye));
             let answered = finish(answers)?;
             ensure!(sent.map(|()| self.sent)? == answered, "lost: not every publish was answered");
@@ -111,7 +111,7 @@ impl<P: Protocol + Clone + Send> Pump<P> {
 }
 
 /// Reads up to the close that answers `bye`.
-fn count_answers(mut stream: TcpStream, protocol: &impl Protocol) -> Result<u64> {
+fn count_answers(mut stream: TcpStream, mut protocol: impl Protocol, user: Client) -> Result<u64> {
     let (mut decoder, mut buffer, mut answered) = (Decoder::default(), vec![0; 64 * 1024], 0);
     loop {
         let length = stream.read(&mut buffer)?;
@@ -119,11 +119,14 @@ fn count_answers(mut stream: TcpStream, protocol: &impl Protocol) -> Result<u64>
         let mut input = &mut buffer[..length];
         while let Some(frame) = decoder.next(&mut input, Role::Client, usize::MAX)? {
             match frame {
-                Frame::Text(text) => match protocol.decode(&text)? {
-                    Event::Published { seq, .. } if seq == answered + 1 => answered = seq,
-                    Event::Welcome { .. } | Event::Heartbeat(_) => {}
-                    _ => bail!("after answer {answered} the server sent {text:.400}"),
-                },
+                Frame::Text(text) => protocol.events(user, &text, |event, text| {
+                    match event {
+                        Event::Published { seq, .. } if seq == answered + 1 => answered = seq,
+                        Event::Welcome { .. } | Event::Heartbeat(_) => {}
+                        _ => bail!("after answer {answered} the server sent {text:.400}"),
+                    }
+                    Ok(())
+                })?,
                 Frame::Close(Some((code::NORMAL, _))) => return Ok(answered),
                 other => bail!("the server sent {other:?}"),
             }
