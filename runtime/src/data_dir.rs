@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -57,8 +58,19 @@ impl ApiKeys {
 
 /// Held while a gateway uses the directory. The system lets go of it however the process ends.
 #[derive(Debug)]
-pub(crate) struct Lock {
-    _file: File,
+pub(crate) struct Lock(OwnedFd);
+
+/// A copy of its descriptor holds the same lock, in any process.
+impl AsFd for Lock {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl From<OwnedFd> for Lock {
+    fn from(copy: OwnedFd) -> Self {
+        Self(copy)
+    }
 }
 
 /// A data directory, which need not exist.
@@ -100,7 +112,7 @@ impl<'a> DataDir<'a> {
         let failed = || Error::io(format!("use the data directory {}", self.0.display()));
         let file = self.create().map_err(failed())?;
         match file.try_lock() {
-            Ok(()) => Ok(Lock { _file: file }),
+            Ok(()) => Ok(Lock(file.into())),
             Err(TryLockError::WouldBlock) => Err(Error::Locked(self.0.into())),
             Err(TryLockError::Error(error)) => Err(failed()(error)),
         }

@@ -55,6 +55,12 @@ pub enum Error {
     /// Another gateway has this data directory.
     #[error("the data directory {} is locked: another moorline is using it", .0.display())]
     Locked(PathBuf),
+    /// The running gateway did not hand over, and carries on.
+    #[error("cannot take over from the running gateway: {0}")]
+    Takeover(String),
+    /// The running gateway ended before it had handed over.
+    #[error("the running gateway ended during the takeover")]
+    Deserted,
     /// A webhook cannot be used as it is configured.
     #[error("the webhook {name:?}: {msg}")]
     Webhook {

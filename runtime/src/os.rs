@@ -5,11 +5,17 @@ use std::time::SystemTime;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use moorline_core::config::Timeouts;
-use moorline_core::time::{WallTime, millis};
+use moorline_core::time::{Instant, WallTime, millis};
 use socket2::TcpKeepalive;
 
 pub(crate) fn wall_clock() -> WallTime {
     WallTime(millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()))
+}
+
+/// The machine's monotonic clock, which reads the same in every process.
+pub(crate) fn monotonic_clock() -> Instant {
+    let reading = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    Instant::ORIGIN + reading.try_into().expect("it is not negative")
 }
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {

@@ -33,6 +33,8 @@ pub struct Settings {
     pub api_tls: Option<TlsFiles>,
     /// Where everything durable is kept.
     pub data_dir: PathBuf,
+    /// Whether to take over from a gateway that is using the data directory.
+    pub takeover: bool,
     /// The number of shards. The default is one per core.
     pub threads: usize,
     /// Signs tokens. If there is none, one is made and kept in the data directory.
@@ -62,6 +64,7 @@ impl Settings {
             tls: None,
             api_tls: None,
             data_dir: data_dir.into(),
+            takeover: false,
             threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             secret: None,
             api_key: None,

@@ -202,6 +202,11 @@ impl Delivery {
         self.is_stopping = true;
     }
 
+    /// Begins requests again, after a shutdown for a takeover that has failed.
+    pub fn handle_carry_on(&mut self) {
+        self.is_stopping = false;
+    }
+
     /// Whether it has been shut down, and no request or commit is under way.
     pub fn is_settled(&self) -> bool {
         self.is_stopping && self.flights.is_empty() && self.awaited.is_empty()

@@ -1,16 +1,22 @@
 //! `moorline serve`.
 
 use std::io::Write;
+use std::mem::ManuallyDrop;
 
 use anyhow::{Context, Result, bail};
+use futures_util::FutureExt;
 use moorline::telemetry::{Logs, Spans};
 use moorline::{DataDir, Server, Settings, Threads};
+use sd_notify::NotifyState;
 
 #[derive(clap::Args)]
 pub(super) struct Serve {
     /// Threads that serve connections [default: one per core]
     #[arg(long, env = "MOORLINE_THREADS", value_name = "N", value_parser = threads)]
     threads: Option<Threads>,
+    /// Inherit the listeners and the live connections of the gateway that runs in the data directory
+    #[arg(long)]
+    takeover: bool,
     #[command(flatten)]
     tls: super::tls::Tls,
 }
@@ -20,19 +26,51 @@ impl Serve {
         let _logs = Logs::from_env()?;
         let _spans = Spans::from_env()?;
         settings.threads = self.threads.map_or(settings.threads, |threads| threads.0);
+        settings.takeover = self.takeover;
         self.tls.apply(&mut settings)?;
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the open-file limit")?;
         let interrupted = super::interrupted()?;
         let server = Server::start(settings.clone())?;
+        tell_systemd(&[NotifyState::MainPid(std::process::id()), NotifyState::Ready]);
         // Nobody may be reading, and that is no reason to stop serving.
         _ = std::io::stdout().write_all(banner(&server, &settings)?.as_bytes());
 
-        tokio::select! {
-            () = interrupted => tracing::info!("stopping"),
+        let is_signalled = tokio::select! {
+            () = interrupted => true,
+            _ = server.replaced() => false,
             () = server.failed() => bail!("a thread failed; all that was acknowledged is on disk"),
+        };
+        // Dropping it would wait for its connections, which a second signal must not.
+        let (again, mut server) = (super::interrupted()?, ManuallyDrop::new(Some(server)));
+        let ending = async {
+            wind_down(server.as_ref().expect("it is taken only below"), is_signalled).await;
+            let server = server.take();
+            tokio::task::spawn_blocking(|| drop(server)).await
+        };
+        tokio::select! {
+            ended = ending => ended?,
+            () = again => tracing::info!("stopping at once"),
         }
-        server.stop();
         Ok(())
+    }
+}
+
+async fn wind_down(server: &Server, is_signalled: bool) {
+    if is_signalled {
+        tracing::info!("draining; a second signal stops it at once");
+        tell_systemd(&[NotifyState::Stopping]);
+        server.drain().await;
+    }
+    // The new process says so too, but this one may end first.
+    if let Some(pid) = server.replaced().now_or_never() {
+        tell_systemd(&[NotifyState::MainPid(pid)]);
+    }
+}
+
+/// Does nothing unless systemd has asked for it.
+fn tell_systemd(news: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(news) {
+        tracing::warn!(%error, "cannot reach systemd");
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::Stream;
 use moorline_core::config::Timeouts;
 use socket2::{Domain, Socket, Type};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
+use super::gate::{Gate, Pass};
 use crate::shard::Accepted;
 use crate::tls::Acceptor;
 use crate::{Error, os};
@@ -29,46 +31,91 @@ const UNSENT_BYTES: u32 = 128 * 1024;
 pub(super) struct Port {
     listener: TcpListener,
     addr: SocketAddr,
-    shards: Vec<mpsc::Sender<(TcpStream, IpAddr)>>,
+    shards: Vec<mpsc::Sender<(TcpStream, IpAddr, Pass)>>,
+    pub(super) lobby: Arc<Lobby>,
 }
 
 /// One shard's end of a [`Port`].
 pub(super) struct Door {
-    streams: mpsc::Receiver<(TcpStream, IpAddr)>,
+    streams: mpsc::Receiver<(TcpStream, IpAddr, Pass)>,
+}
+
+/// Connections that a takeover has found between two requests. A port whose gate is open deals
+/// them out as if they were new.
+#[derive(Default)]
+pub(super) struct Lobby {
+    guests: Mutex<Vec<TcpStream>>,
+    bell: Notify,
+}
+
+impl Lobby {
+    pub(super) fn guests(&self) -> MutexGuard<'_, Vec<TcpStream>> {
+        self.guests.lock().expect("nothing panics while it holds the list")
+    }
+
+    pub(super) fn add(&self, stream: TcpStream) {
+        self.guests().push(stream);
+        self.bell.notify_one();
+    }
+
+    async fn next(&self) -> (TcpStream, IpAddr) {
+        loop {
+            let guest = self.guests().pop();
+            match guest.map(|stream| (stream.peer_addr(), stream)) {
+                Some((Ok(peer), stream)) => return (stream, peer.ip()),
+                Some((Err(_), _)) => {}
+                None => self.bell.notified().await,
+            }
+        }
+    }
 }
 
 impl Port {
+    /// Uses the `inherited` listener if that is at `addr`, where port 0 stands for any.
     pub(super) fn bind(
         addr: SocketAddr,
+        inherited: Option<&TcpListener>,
         shards: usize,
         timeouts: &Timeouts,
     ) -> Result<(Self, Vec<Door>), Error> {
         let (listener, addr) =
-            listen(addr, timeouts).map_err(Error::io(format!("listen on {addr}")))?;
+            listen(addr, inherited, timeouts).map_err(Error::io(format!("listen on {addr}")))?;
         let door = |_| {
             let (sender, streams) = mpsc::channel(WAITING);
             (sender, Door { streams })
         };
         let (shards, doors) = (0..shards).map(door).unzip();
-        Ok((Self { listener, addr, shards }, doors))
+        Ok((Self { listener, addr, shards, lobby: Arc::default() }, doors))
     }
 
     pub(super) fn addr(&self) -> SocketAddr {
         self.addr
     }
 
-    pub(super) async fn accept_until(self, stopped: impl Future<Output = ()>) {
+    /// Another descriptor of its listener.
+    pub(super) fn share(&self) -> Result<OwnedFd, Error> {
+        self.listener.try_clone().map(OwnedFd::from).map_err(Error::io("copy a descriptor"))
+    }
+
+    /// While the `gate` is closed, newcomers wait in the kernel's backlog.
+    pub(super) async fn accept_until(self, gate: Gate, stopped: impl Future<Output = ()>) {
         let listener = tokio::net::TcpListener::from_std(self.listener)
             .expect("a new runtime can watch a socket");
         let accepting = async {
             let mut is_failing = false;
             for shard in self.shards.iter().cycle() {
-                // Taken off this runtime, so that any shard's can watch it.
-                let accepted = listener.accept().await;
-                match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer.ip()))) {
-                    Ok(stream) => {
+                let pass = gate.enter().await;
+                let accepted = tokio::select! {
+                    biased;
+                    () = gate.becomes(false) => continue,
+                    guest = self.lobby.next() => Ok(guest),
+                    // Taken off this runtime, so that any shard's can watch it.
+                    new = listener.accept() => new.and_then(|(it, peer)| Ok((it.into_std()?, peer.ip()))),
+                };
+                match accepted {
+                    Ok((stream, peer)) => {
                         is_failing = false;
-                        _ = shard.send(stream).await;
+                        _ = shard.send((stream, peer, pass)).await;
                     }
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(error) => {
@@ -88,15 +135,26 @@ impl Port {
 }
 
 /// Accepted sockets inherit the listener's options, which saves system calls on each.
-fn listen(addr: SocketAddr, timeouts: &Timeouts) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = Socket::new(Domain::for_address(addr), Type::STREAM, None)?;
+fn listen(
+    addr: SocketAddr,
+    inherited: Option<&TcpListener>,
+    timeouts: &Timeouts,
+) -> io::Result<(TcpListener, SocketAddr)> {
+    let is_wanted = |at: SocketAddr| at == addr || (addr.port() == 0 && at.ip() == addr.ip());
+    let inherited = inherited.filter(|listener| listener.local_addr().is_ok_and(is_wanted));
+    let socket = match inherited {
+        Some(listener) => listener.try_clone()?.into(),
+        None => Socket::new(Domain::for_address(addr), Type::STREAM, None)?,
+    };
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&os::keepalive(timeouts))?;
     #[cfg(target_os = "linux")]
     socket.set_tcp_notsent_lowat(UNSENT_BYTES)?;
-    socket.bind(&addr.into())?;
+    if inherited.is_none() {
+        socket.bind(&addr.into())?;
+    }
     socket.listen(BACKLOG)?;
     let listener = TcpListener::from(socket);
     listener.local_addr().map(|addr| (listener, addr))
@@ -104,10 +162,10 @@ fn listen(addr: SocketAddr, timeouts: &Timeouts) -> io::Result<(TcpListener, Soc
 
 impl Door {
     /// Never ends: a shard stops by being told to.
-    pub(super) async fn next(&mut self) -> (tokio::net::TcpStream, IpAddr) {
-        while let Some((stream, peer)) = self.streams.recv().await {
+    pub(super) async fn next(&mut self) -> (tokio::net::TcpStream, IpAddr, Pass) {
+        while let Some((stream, peer, pass)) = self.streams.recv().await {
             match tokio::net::TcpStream::from_std(stream) {
-                Ok(stream) => return (stream, peer),
+                Ok(stream) => return (stream, peer, pass),
                 Err(error) => tracing::warn!(%error, "cannot watch a new connection"),
             }
         }
@@ -119,7 +177,7 @@ impl Door {
         tls: Option<Arc<Acceptor>>,
     ) -> impl Stream<Item = Accepted<tokio::net::TcpStream>> {
         futures_util::stream::unfold((self, tls), async |(mut door, tls)| {
-            let (stream, peer) = door.next().await;
+            let (stream, peer, _) = door.next().await;
             Some((Accepted { stream, peer: Some(peer), tls: tls.clone() }, (door, tls)))
         })
     }
@@ -131,7 +189,7 @@ mod tests {
 
     #[test]
     fn an_accepted_socket_inherits_tcp_keepalive() -> io::Result<()> {
-        let (listener, addr) = listen(([127, 0, 0, 1], 0).into(), &Timeouts::default())?;
+        let (listener, addr) = listen(([127, 0, 0, 1], 0).into(), None, &Timeouts::default())?;
         listener.set_nonblocking(false)?;
         let _client = TcpStream::connect(addr)?;
         let socket = Socket::from(listener.accept()?.0);

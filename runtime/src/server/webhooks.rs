@@ -17,6 +17,7 @@ use reqwest::{Client, Url};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+use super::gate::Gate;
 use crate::telemetry::PostSpans;
 use crate::{Error, os, outbound};
 
@@ -73,17 +74,21 @@ impl Driver {
         Ok((Self { name, delivery, endpoint, events, status }, handle))
     }
 
-    /// Delivers until `stop`, and then until what is under way has ended.
+    /// Delivers while the `gate` is open, until `stop`, and then until what is under way has ended.
     pub(super) async fn run(
         mut self,
         store: impl Fn(Vec<Request>),
+        gate: Gate,
         stop: impl Future<Output = ()>,
     ) {
         let origin = tokio::time::Instant::now();
         let now = || Now { mono: Instant::ORIGIN + origin.elapsed(), wall: os::wall_clock() };
         let mut stop = std::pin::pin!(stop.fuse());
         let (mut posts, mut give_up) = (JoinSet::new(), None);
-        while !self.delivery.is_settled() && give_up.is_none_or(|at| now().mono < at) {
+        let (mut pass, mut is_open) = (None, false);
+        self.delivery.handle_shutdown();
+        while give_up.is_none_or(|at| now().mono < at && !self.delivery.is_settled()) {
+            pass.take_if(|_| self.delivery.is_settled());
             let requests: Vec<_> =
                 std::iter::from_fn(|| self.delivery.poll_request(now())).collect();
             if !requests.is_empty() {
@@ -111,6 +116,14 @@ impl Driver {
                     self.delivery.handle_answer(now(), id, answer);
                 }
                 () = async { tokio::time::sleep_until(wake).await }, if deadline.is_some() => {}
+                new = gate.enter(), if !is_open && give_up.is_none() => {
+                    (pass, is_open) = (Some(new), true);
+                    self.delivery.handle_carry_on();
+                }
+                () = gate.becomes(false), if is_open => {
+                    is_open = false;
+                    self.delivery.handle_shutdown();
+                }
                 () = &mut stop => {
                     self.delivery.handle_shutdown();
                     give_up = Some(now().mono + GRACE);

@@ -3,6 +3,7 @@
 //! A shard is generic over its listener and streams, and takes its store and wall clock as
 //! functions, so a simulated network can run it unchanged.
 
+mod handover;
 mod layer;
 mod sockets;
 
@@ -28,6 +29,8 @@ use tokio::time::Sleep;
 
 use crate::telemetry::Observer;
 use crate::tls::Acceptor;
+use handover::Handover;
+pub(crate) use handover::Portage;
 use sockets::Sockets;
 
 /// Work per turn is bounded, so that accepting, reading and writing cannot starve one another.
@@ -40,6 +43,7 @@ enum Input {
     Keys(usize, KeyReport),
     Call(Call, oneshot::Sender<Response>),
     Look(Box<dyn FnOnce(&Gateway) + Send>),
+    Handover(handover::Order),
     Stop,
 }
 
@@ -165,8 +169,20 @@ impl Shard {
         store: impl FnMut(Vec<Request>),
         wall_clock: impl Fn() -> WallTime,
     ) {
+        self.run_from(Instant::ORIGIN, None, listener, store, wall_clock).await;
+    }
+
+    /// [`run`](Self::run), with a clock that shows `start` now, and streams that may move.
+    pub(crate) async fn run_from<S: AsyncRead + AsyncWrite + Unpin>(
+        self,
+        start: Instant,
+        portage: Option<Portage<S>>,
+        listener: impl Stream<Item = Accepted<S>>,
+        store: impl FnMut(Vec<Request>),
+        wall_clock: impl Fn() -> WallTime,
+    ) {
         let origin = tokio::time::Instant::now();
-        let clock = || Now { mono: Instant::ORIGIN + origin.elapsed(), wall: wall_clock() };
+        let clock = || Now { mono: start + origin.elapsed(), wall: wall_clock() };
         let gateway = Gateway::new(self.config, self.key, self.seed, clock());
         let gateway = gateway.serving(crate::web::SCRIPT.clone());
         let mut driver = Driver {
@@ -178,6 +194,8 @@ impl Shard {
             key_wants: self.key_wants,
             inputs: self.inputs,
             stopping: false,
+            handover: Handover::default(),
+            portage,
             store,
         };
         let (mut listener, mut sleep) = (pin!(listener), pin!(tokio::time::sleep_until(origin)));
@@ -191,7 +209,7 @@ impl Shard {
                     if is_busy || deadline <= now.mono || driver.is_done() {
                         return Poll::Ready(());
                     }
-                    sleep_until(sleep.as_mut(), origin + (deadline - Instant::ORIGIN), cx)
+                    sleep_until(sleep.as_mut(), origin + (deadline - start), cx)
                 })
                 .await;
                 if driver.is_done() {
@@ -227,6 +245,8 @@ struct Driver<S, F> {
     key_wants: Arc<[Notify]>,
     inputs: mpsc::UnboundedReceiver<Input>,
     stopping: bool,
+    handover: Handover,
+    portage: Option<Portage<S>>,
     store: F,
 }
 
@@ -268,6 +288,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
             self.act(action);
         }
         self.log_health();
+        self.confirm();
         accepted == ACCEPTS_PER_TURN || is_crowded || self.sockets.has_ready()
     }
 
@@ -282,6 +303,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
                 self.gateway.handle_call(now, self.calls.insert(answer), call)
             }
             Input::Look(read) => read(&self.gateway),
+            Input::Handover(order) => self.obey(now, order),
             Input::Stop => {
                 self.stopping = true;
                 self.gateway.handle_shutdown(now);

@@ -16,6 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Accepted;
 use super::layer::{Layer, Scratch, Sink};
+use crate::tls::Acceptor;
 
 /// TLS handshakes that are begun in one turn. Each takes up to a millisecond, with an RSA key.
 const HANDSHAKES_PER_TURN: usize = 16;
@@ -87,6 +88,29 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Sockets<S> {
         }
         let has_header = peer.is_some_and(|peer| gateway.expects_header(peer));
         self.insert(id, stream, Layer::new(has_header, tls));
+    }
+
+    /// Takes the stream of a connection that the gateway has adopted.
+    pub(super) fn adopt(
+        &mut self,
+        gateway: &Gateway,
+        id: ConnId,
+        stream: S,
+        tls: &Option<Arc<Acceptor>>,
+    ) {
+        let layer = |peer| Layer::new(gateway.expects_header(peer), tls.clone());
+        self.insert(id, stream, gateway.untouched(id).and_then(layer));
+    }
+
+    /// The streams that another process could go on with.
+    pub(super) fn movable<'a>(
+        &'a self,
+        gateway: &'a Gateway,
+    ) -> impl Iterator<Item = (ConnId, &'a S)> {
+        gateway.connections().into_iter().filter_map(|id| {
+            let slot = self.slots.get(id.slot())?.as_ref()?;
+            gateway.can_move(id, slot.layer.is_some()).then_some((id, &slot.stream))
+        })
     }
 
     /// While handshakes wait for their turn, newcomers are better off in the kernel's backlog, where

@@ -126,6 +126,45 @@ impl Store {
         seed: u64,
         now: Now,
     ) -> Result<Self> {
+        let mut store = Self::load(connection, config, shards, seed, now)?;
+        // A killed process may have left a commit written and not synced. This one syncs it,
+        // before anything can be answered from it.
+        store.touch()?;
+        store.transact(now, Vec::new())?;
+        store.enrol_webhooks()?;
+        Ok(store)
+    }
+
+    /// Opens a database of this format that another process has open, but is not writing to. Nothing
+    /// is written before [`succeed`](Self::succeed), so until then the other may go on with it.
+    pub fn inherit(
+        path: &Path,
+        config: Arc<Config>,
+        shards: usize,
+        seed: u64,
+        now: Now,
+    ) -> Result<Self> {
+        let mut store = Self::load(Connection::open(path)?, config, shards, seed, now)?;
+        store.db.0.execute_batch("PRAGMA query_only = ON; BEGIN")?;
+        store.replay_journal()?;
+        store.db.run("COMMIT", ())?;
+        store.stale = false;
+        Ok(store)
+    }
+
+    /// The process from which it was inherited will not use it again.
+    pub fn succeed(&mut self) -> Result<()> {
+        self.db.0.execute_batch("PRAGMA query_only = OFF")?;
+        self.enrol_webhooks()
+    }
+
+    fn load(
+        connection: Connection,
+        config: Arc<Config>,
+        shards: usize,
+        seed: u64,
+        now: Now,
+    ) -> Result<Self> {
         let db = db::Db::prepare(connection)?;
         let meta = db.one("SELECT last_id, steady, wall FROM meta", (), |row| {
             let (steady, wall) = (db::unsigned(row, 1)?, WallTime(db::unsigned(row, 2)?));
@@ -133,7 +172,7 @@ impl Store {
         })?;
         let (last_id, saved) = meta.ok_or(Error::Damaged("`meta` is empty"))?;
         let clock = SteadyClock::resume(saved, now);
-        let mut store = Self {
+        Ok(Self {
             // A new worker at each start keeps a restored backup from issuing a lost id again.
             ids: Snowflakes::new((seed >> 48) as u16, last_id),
             time: clock.read(now),
@@ -158,13 +197,7 @@ impl Store {
             config,
             clock,
             saved,
-        };
-        // A killed process may have left a commit written and not synced. This one syncs it,
-        // before anything can be answered from it.
-        store.touch()?;
-        store.transact(now, Vec::new())?;
-        store.enrol_webhooks()?;
-        Ok(store)
+        })
     }
 
     /// Carries out `requests` in order, and a small step of any upkeep that is due. Gives each

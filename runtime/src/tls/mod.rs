@@ -27,8 +27,8 @@ pub(crate) const HANDSHAKE_RECORD: u8 = 22;
 const HTTP_1: &[u8] = b"http/1.1";
 
 /// A stream with TLS or without.
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+pub(crate) trait Io: std::any::Any + AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: std::any::Any + AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     #[allow(

@@ -12,7 +12,8 @@ use crate::world::*;
 
 fn copy_files(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
-    for file in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+    let entries = std::fs::read_dir(from).unwrap().map(Result::unwrap);
+    for file in entries.filter(|entry| entry.path().is_file()) {
         std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
     }
 }

@@ -11,7 +11,7 @@ impl Server {
 
     fn has_on_disk(&self, text: &str) -> bool {
         let files = fs::read_dir(self.home.path("data")).unwrap().map(|file| file.unwrap().path());
-        let mut written = files.filter(|path| !path.ends_with("reserve"));
+        let mut written = files.filter(|path| path.is_file() && !path.ends_with("reserve"));
         written.any(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).contains(text))
     }
 }

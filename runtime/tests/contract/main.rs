@@ -39,6 +39,7 @@ mod pub_and_sub;
 mod publishing;
 mod quotas;
 mod restart;
+mod restarts;
 mod resuming;
 mod review;
 mod rights;

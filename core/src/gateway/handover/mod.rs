@@ -21,7 +21,9 @@ pub(super) use arrivals::{Arrivals, Round};
 pub use parcel::{PARCEL_FORMAT, Unreadable};
 pub use terms::{API_WAIT, Deal, LARGEST_PARCEL, LONGEST_PAUSE, NoDeal, Terms, WEBHOOK_WAIT};
 
-use super::conn::ConnId;
+use std::net::IpAddr;
+
+use super::conn::{ConnId, State};
 use super::{Action, Cause, Gateway};
 use crate::time::Now;
 
@@ -54,6 +56,23 @@ impl Gateway {
     /// Whether it is paused, and has nothing under way with the store or left to poll.
     pub fn is_quiet(&self) -> bool {
         self.is_paused() && !self.awaits_store() && self.actions.is_empty()
+    }
+
+    /// All its connections.
+    pub fn connections(&self) -> Vec<ConnId> {
+        self.conns.ids(0, 1)
+    }
+
+    /// The address of a connection from which nothing has been read.
+    pub fn untouched(&self, id: ConnId) -> Option<IpAddr> {
+        self.conns.get(id).filter(|conn| matches!(conn.state, State::Idle))?.address
+    }
+
+    /// Whether a connection can move. One with no address leads back into this process. If its bytes
+    /// are wrapped, the adapter has a state for it that no snapshot holds, once it has read any.
+    pub fn can_move(&self, id: ConnId, is_wrapped: bool) -> bool {
+        let has_address = self.conns.get(id).is_some_and(|conn| conn.address.is_some());
+        if is_wrapped { self.untouched(id).is_some() } else { has_address }
     }
 
     /// Serves again, after a warning or a pause.

@@ -2,6 +2,7 @@
 
 mod watch;
 
+use std::any::Any;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -26,7 +27,8 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::accept::Door;
+use super::accept::{Door, Lobby};
+use super::gate::Gate;
 use super::stopped;
 use crate::tls::{Acceptor, Failure, HANDSHAKE_RECORD, Io, NOT_TLS};
 use watch::{Watch, Watched};
@@ -42,6 +44,9 @@ pub(super) struct ApiPort {
     pub(super) capacity: Arc<Capacity>,
     pub(super) tls: Option<Arc<Acceptor>>,
     pub(super) router: Router,
+    /// While it is closed, a connection goes to the `lobby` after its request, or ends if it has TLS.
+    pub(super) gate: Gate,
+    pub(super) lobby: Arc<Lobby>,
     pub(super) stopping: tokio::sync::watch::Receiver<bool>,
 }
 
@@ -52,7 +57,7 @@ impl ApiPort {
         let refusing = Arc::new(Semaphore::new(REFUSING));
         let accepting = async {
             loop {
-                let (stream, _) = door.next().await;
+                let (stream, _, pass) = door.next().await;
                 while connections.try_join_next().is_some() {}
                 let mut seat = port.capacity.take_api_seat();
                 let mut place = None;
@@ -63,7 +68,7 @@ impl ApiPort {
                 let (port, place) = (port.clone(), place.filter(|_| seat.is_none()));
                 connections.spawn(async move {
                     port.connection(stream, seat).await;
-                    drop(place);
+                    drop((place, pass));
                 });
             }
         };
@@ -112,8 +117,13 @@ impl ApiPort {
         let mut conn = conn.with_upgrades();
         let mut stop = pin!(futures_util::FutureExt::fuse(stopped(self.stopping.clone())));
         let mut sleep = pin!(tokio::time::sleep_until(watch.origin));
+        let mut gate = pin!(self.gate.next_change());
         let overdue = poll_fn(|cx| {
-            if stop.as_mut().poll(cx).is_ready() {
+            while gate.as_mut().poll(cx).is_ready() {
+                gate.set(self.gate.next_change());
+            }
+            let is_leaving = !self.gate.is_open();
+            if stop.as_mut().poll(cx).is_ready() || (is_leaving && self.tls.is_some()) {
                 Pin::new(&mut conn).graceful_shutdown();
             }
             if Pin::new(&mut conn).poll(cx).is_ready() {
@@ -123,6 +133,9 @@ impl ApiPort {
             let Some((at, wait)) = watch.patience().deadline(&self.config.timeouts) else {
                 return Poll::Pending;
             };
+            if is_leaving && matches!(wait, Wait::First | Wait::Next) {
+                return Poll::Ready(Some(wait));
+            }
             let at = watch.origin + (at - Instant::ORIGIN);
             // A timer that rang early is set again.
             while crate::shard::sleep_until(sleep.as_mut(), at, cx).is_ready() {
@@ -138,6 +151,13 @@ impl ApiPort {
         };
         let mut stream = parts.io.into_inner();
         match wait {
+            Wait::First | Wait::Next if !self.gate.is_open() && parts.read_buf.is_empty() => {
+                let plain = (stream as Box<dyn Any>).downcast::<Watched<TcpStream>>().ok();
+                plain
+                    .and_then(|it| it.inner.into_std().ok())
+                    .into_iter()
+                    .for_each(|it| self.lobby.add(it));
+            }
             Wait::Head | Wait::Body => refuse(stream, 408, "the request took too long").await,
             Wait::First | Wait::Next => _ = timeout(LINGER, stream.shutdown()).await,
             Wait::Write => {}

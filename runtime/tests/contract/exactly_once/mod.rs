@@ -103,16 +103,24 @@ async fn read_until_over(mut subscription: Subscription, acks: bool) -> Vec<Seen
     }
 }
 
-fn kill_again_and_again(mut server: Server, proxy: &Proxy, progress: &Progress) -> Server {
+/// Replaces the server, for the time of this number.
+type Restart = fn(Server, u64) -> Server;
+
+fn kill_again_and_again(
+    mut server: Server,
+    restart: Restart,
+    proxy: &Proxy,
+    progress: &Progress,
+) -> Server {
     let let_it_work = || {
         let goal = progress.acknowledged.load(SeqCst) + PER_LIFE;
         eventually("publishes are acknowledged", || progress.acknowledged.load(SeqCst) >= goal);
         progress.phase.fetch_add(1, SeqCst);
     };
-    for _ in 0..KILLS {
+    for number in 0..KILLS {
         let_it_work();
         proxy.aim(None);
-        server = server.restart();
+        server = restart(server, number);
         progress.phase.fetch_add(1, SeqCst);
         proxy.aim(Some(server.address));
     }
@@ -162,7 +170,25 @@ fn assert_faults_hit(proxy: &Proxy, progress: &Progress, answers: &[Vec<Stored>]
 
 #[tokio::test]
 async fn every_acknowledged_message_is_stored_once_and_seen_once_through_cuts_and_kills() {
-    let (server, progress) = (Server::start(), Arc::new(Progress::default()));
+    run(|server, _| server.restart()).await;
+}
+
+#[tokio::test]
+async fn the_same_holds_through_drains_and_takeovers() {
+    run(|mut server, number| match number % 2 {
+        0 => server.taken_over(),
+        _ => {
+            server.process.signal(rustix::process::Signal::TERM);
+            assert!(server.process.wait().success());
+            server.home.start()
+        }
+    })
+    .await;
+}
+
+async fn run(restart: Restart) {
+    let server = Server::with("timeouts = { drain = '200ms', close = '500ms' }");
+    let progress = Arc::new(Progress::default());
     let proxy = Proxy::start(server.address).await;
     let clients: Vec<_> = (0..CLIENTS).map(|n| client(n, &proxy, progress.clone())).collect();
     let by_position = start_readers(&clients, 0, None).await;
@@ -172,7 +198,8 @@ async fn every_acknowledged_message_is_stored_once_and_seen_once_through_cuts_an
     let publish = |n: usize| spawn(publish_until_over(n, clients[n].clone(), progress.clone()));
     let publishers = (0..CLIENTS).map(publish).collect();
     let shared = (proxy.clone(), progress.clone());
-    let killer = spawn_blocking(move || kill_again_and_again(server, &shared.0, &shared.1));
+    let killer =
+        spawn_blocking(move || kill_again_and_again(server, restart, &shared.0, &shared.1));
     let server = killer.await.unwrap();
     let answers = finished("the last answers", publishers).await;
 

@@ -60,7 +60,10 @@ impl Home {
 
     /// Runs `command` until its banner says where it listens.
     pub(crate) fn start_with(&self, command: &mut Command) -> Server {
-        let mut process = Process::spawn(command);
+        self.await_banner(Process::spawn(command))
+    }
+
+    pub(crate) fn await_banner(&self, mut process: Process) -> Server {
         let find = |process: &Process, scheme| {
             let banner = process.stdout();
             let url = banner

@@ -57,6 +57,20 @@ fn both_ports_speak_both_versions_and_resume_on_any_shard() {
 }
 
 #[test]
+fn in_a_takeover_a_connection_moves_only_if_its_handshake_has_not_begun() {
+    let ca = Authority::new("ca");
+    let (mut old, client) = (ca.home(CLIENT_PORT).start(), ca.client(&TLS13));
+    let (unbegun, mut alice) = (dial(old.address), client.user(&old, "alice"));
+    alice.publish("room", 1);
+    let new = old.home.start_with(old.home.serve().arg("--takeover"));
+    alice.expect_refusal(1012);
+    drop(alice);
+    assert!(old.process.wait().success());
+    assert_like!(session(client.over(unbegun), "bob").publish("room", 2), {"offset": 2});
+    client.user(&new, "alice");
+}
+
+#[test]
 fn records_may_arrive_in_any_pieces_and_keys_may_change() {
     let ca = Authority::new("ca");
     let server = ca.home(CLIENT_PORT).start();

@@ -128,6 +128,30 @@ fn a_webhook_that_names_events_gets_those_that_upkeep_writes_too() {
 }
 
 #[test]
+fn a_takeover_waits_for_the_response_that_is_under_way_and_the_new_process_goes_on() {
+    let (server, backend) = start("");
+    server.post("a", 1);
+    let posted = backend.next();
+    server.post("a", 2);
+    let mut new = Process::spawn(server.home.serve().arg("--takeover"));
+    eventually("it begins", || server.process.stderr().contains("handing over") || new.has_ended());
+    posted.accept("");
+    let new = server.home.await_banner(new);
+    assert_like!(backend.next().body(), {"messages": [{"offset": 2}]});
+    assert_eq!(new.webhook_metric("requests_total"), 1);
+}
+
+#[test]
+fn a_request_that_outlasts_the_wait_of_a_takeover_is_made_again() {
+    let (server, backend) = start("");
+    server.post("a", 1);
+    let _unanswered = backend.next();
+    let server = server.taken_over();
+    backend.next().accept("");
+    server.await_webhook_metric("delivered_total", 1);
+}
+
+#[test]
 fn a_stop_waits_for_the_response_that_is_under_way() {
     let (mut server, backend) = start("");
     server.post("a", 1);
