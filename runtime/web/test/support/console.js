@@ -1,8 +1,6 @@
 // The console, as a person uses it.
 
-import { WebSocket } from "ws";
-
-import { Moorline } from "../../src/index.js";
+import { connect } from "./clients.js";
 import { startGateway } from "./gateway.js";
 import { openPage } from "./pages.js";
 
@@ -14,12 +12,7 @@ export async function gatewayFor(t, options) {
 }
 
 /** A client outside the browser, which the test `t` closes. */
-export function clientFor(t, gateway, user) {
-  const getToken = () => gateway.token(user);
-  const client = new Moorline(gateway.url, { WebSocket, getToken, closeTimeout: 1, onError() {} });
-  t.after(() => client.close().catch(() => {}));
-  return client;
-}
+export const clientFor = (t, gateway, user) => connect(t, gateway, user, { closeTimeout: 1 });
 
 export async function signIn(page, key) {
   await page.getByLabel("API key").fill(key);
