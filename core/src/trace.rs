@@ -118,9 +118,22 @@ const HEADERS: &[u8] = br#""headers":"#;
 
 /// What follows the fields that say who made a message: its `headers`, or else its `data`.
 fn after_sender(body: &[u8]) -> &[u8] {
-    [&br#""webhook":"#[..], br#""from":"#].into_iter().fold(body, |rest, field| {
-        rest.strip_prefix(field).and_then(split_value).map_or(rest, |(_, rest)| rest)
-    })
+    [&br#""webhook":"#[..], br#""from":"#]
+        .into_iter()
+        .fold(body, |rest, field| rest.strip_prefix(field).and_then(after_string).unwrap_or(rest))
+}
+
+/// What follows the JSON string that `text` starts with, and its comma. Every message that a
+/// webhook gets comes through here, and a parser would cost several times as much.
+fn after_string(text: &[u8]) -> Option<&[u8]> {
+    let mut bytes = text.get(1..)?.iter();
+    loop {
+        match bytes.next()? {
+            b'"' => return bytes.as_slice().get(1..),
+            b'\\' => _ = bytes.next(),
+            _ => {}
+        }
+    }
 }
 
 /// The JSON value that `text` starts with, and what follows its comma.
