@@ -2,7 +2,7 @@
 //!
 //! A store writes each in the commit that causes it, so it is there exactly once.
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::id::SessionId;
 use crate::name;
@@ -44,9 +44,7 @@ impl Kind {
 
 impl<'de> Deserialize<'de> for Kind {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let index = Self::NAMES.iter().position(|name| name.eq_ignore_ascii_case(text.trim()));
-        index.map(|it| Self::ALL[it]).ok_or_else(|| de::Error::unknown_variant(&text, &Self::NAMES))
+        name::one_of(deserializer, &Self::NAMES).map(|index| Self::ALL[index])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 /// A name that is shared rather than copied.
 pub type Name = Arc<str>;
@@ -72,6 +72,16 @@ pub fn inbox_owner(channel: &str) -> Option<&str> {
 /// Whether `channel` is reserved for the gateway and the backend.
 pub fn is_system(channel: &str) -> bool {
     channel.starts_with('$')
+}
+
+/// Reads one of `words`, in any letter case, and gives its index.
+pub(crate) fn one_of<'de, D: Deserializer<'de>>(
+    from: D,
+    words: &'static [&'static str],
+) -> Result<usize, D::Error> {
+    let text = String::deserialize(from)?;
+    let index = words.iter().position(|word| word.eq_ignore_ascii_case(text.trim()));
+    index.ok_or_else(|| de::Error::unknown_variant(&text, words))
 }
 
 /// A channel's name, `*`, or a prefix that ends in a separator followed by `*`.

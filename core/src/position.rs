@@ -52,7 +52,7 @@ impl Position {
 pub(crate) fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let number = serde_json::Number::deserialize(deserializer)?;
     let whole = number.as_u64().or_else(|| json::whole(number.as_f64()?));
-    whole.ok_or_else(|| de::Error::custom("an `offset` must be a whole number, not below 0"))
+    whole.ok_or_else(|| de::Error::custom("an offset must be a whole number, not below 0"))
 }
 
 /// Tells a reader that it cannot have what follows its position, and where delivery goes on.

@@ -2,14 +2,14 @@
 
 use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use crate::call;
 use crate::name::{self, Pattern};
 
 /// Something that a token or a membership can allow on a channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Right {
     /// Follow the channel and read what it retains.
@@ -18,6 +18,12 @@ pub enum Right {
     Publish,
     /// Signal on it.
     Signal,
+}
+
+impl<'de> Deserialize<'de> for Right {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        name::one_of(deserializer, &["subscribe", "publish", "signal"]).map(|it| Self::ALL[it])
+    }
 }
 
 /// What a session's token says about something that it wants to do.

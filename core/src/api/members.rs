@@ -13,7 +13,7 @@ use crate::wire::json;
 
 /// What a member may do.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "an object with `rights` or `from`")]
 pub struct Terms {
     /// The rights. `publish` implies `signal`.
     pub rights: Vec<Right>,

@@ -126,7 +126,7 @@ fn a_refused_subscription_makes_no_cursor_and_no_member_writes_to_a_system_chann
 fn members_are_listed_in_pages() {
     let server = Server::start();
     put(&server, "cy", "").no_content();
-    put(&server, "b%2F%C3%B6'", "\u{feff}{\"rights\":[\"signal\",\"publish\"],\"from\":7.0}\r\n")
+    put(&server, "b%2F%C3%B6'", "\u{feff}{\"rights\":[\"Signal\",\"PUBLISH\"],\"from\":7.0}\r\n")
         .no_content();
     grant(&server, json!({}));
     assert_like!(list(&server, "limit=2"), [
@@ -149,6 +149,7 @@ fn terms_that_are_not_understood_grant_nothing() {
         (r#"{"from":-1}"#, "whole number"),
         (r#"{"from":null}"#, "null"),
         ("[]", "membership"),
+        ("null", "`rights`"),
     ] {
         assert_mentions(&put(&server, "ann", body).error(400), &[cause]);
     }

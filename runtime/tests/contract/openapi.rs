@@ -60,7 +60,10 @@ fn the_description_has_the_configured_limits() {
 #[test]
 #[ignore = "needs schemathesis, which .ci/venv installs"]
 fn schemathesis_finds_nothing() {
-    let server = Server::with("timeouts.long_poll = '10ms'");
+    let server = Server::with(
+        "timeouts.long_poll = '10ms'\n[[channels]]\npattern = 'room:*'\npresence = true",
+    );
+    let _member = server.reader("room:1", json!({}));
     // The description's example channel, so that pages with every kind of field are checked.
     let entry = json!({"channel": "room:1", "data": 1, "from": "ann", "headers": {"a": "b"}});
     server.post_batch(json!([entry, {"channel": "room:1", "data": null}])).json(200);

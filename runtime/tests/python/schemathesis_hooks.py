@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import schemathesis
 
-NAME_BYTES = {"channel": 255, "name": 255, "cursor": 255, "user": 250, "from": 250}
+NAME_BYTES = {"channel": 255, "name": 255, "cursor": 255, "user": 250, "from": 250, "after": 250}
 
 
 def fields(case: schemathesis.Case[Any]) -> Iterator[tuple[str, object]]:
@@ -30,6 +30,6 @@ def is_too_long_only_in_bytes(name: str, value: object) -> bool:
 
 @schemathesis.hook
 def filter_case(context: schemathesis.HookContext, case: schemathesis.Case[Any]) -> bool:
-    if "after_id" in case.query and "after" not in case.query:
+    if {"after_id", "after_session"} & case.query.keys() and "after" not in case.query:
         return False
     return not any(is_too_long_only_in_bytes(*field) for field in fields(case))

@@ -7,6 +7,7 @@ use super::routes::{Routes, routes};
 
 pub(super) fn routes() -> Routes {
     routes!("Membership": grant_membership, withdraw_membership, list_members)
+        .needs_no_body("grant_membership")
 }
 
 /// Make a user a member
@@ -15,7 +16,7 @@ pub(super) fn routes() -> Routes {
 #[utoipa::path(
     put,
     path = "/v1/channels/{channel}/members/{user}",
-    request_body(content = Option<Terms>, description = "Without a body, the defaults."),
+    request_body(content = Terms, description = "Without a body, the defaults."),
     responses((status = 204, description = "Granted.")),
 )]
 async fn grant_membership(api: Admitted<(String, String)>, Body(body): Body) -> Answer {

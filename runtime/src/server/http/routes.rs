@@ -86,6 +86,16 @@ impl Routes {
         self
     }
 
+    /// States that an operation's body may be left out. An `Option` would allow `null` too.
+    pub(super) fn needs_no_body(mut self, name: &str) -> Self {
+        let (.., operation) = find(&mut self.description, name);
+        let Some(RefOr::T(body)) = &mut operation.request_body else {
+            panic!("`{name}` has no body");
+        };
+        body.required = Some(Required::False);
+        self
+    }
+
     pub(super) fn into_router(self) -> Router<Arc<Api>> {
         self.router
     }
