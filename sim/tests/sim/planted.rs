@@ -1,7 +1,9 @@
 //! A checker that cannot fail proves nothing: each planted bug must be caught, as what it is.
 
 use moorline_sim::bugs::Bug;
-use moorline_sim::{Driver, Promise, swarm};
+use moorline_sim::plan::{Channel, Fault::*, Setup, Start, Step};
+use moorline_sim::webhooks::Outage;
+use moorline_sim::{Driver, Plan, Promise, swarm};
 
 macro_rules! caught {
     ($($test:ident: $bug:ident breaks $promise:ident,)*) => {$(
@@ -61,16 +63,101 @@ caught! {
     a_hasty_timeout: HastyTimeout breaks Protocol,
 }
 
-/// The seeds are among those that pass without the bug.
+/// The plan that shows the bug must pass without it.
 fn assert_caught(bug: Bug, promise: Promise) {
+    let plans = (0..100_000).filter_map(|seed| aim(bug, swarm::plan(seed)));
     let mut broken = Vec::new();
-    for seed in 0..moorline_sim::sweep::THOROUGH {
-        let mut plan = swarm::plan(seed);
-        plan.setup.bug = Some(bug);
-        match moorline_sim::run(&plan, Driver::Queue).violation {
-            Some(violation) if violation.promise == promise => return,
-            other => broken.extend(other.map(|violation| violation.promise)),
+    for plan in plans.take(300) {
+        let planted =
+            Plan { setup: Setup { bug: Some(bug), ..plan.setup.clone() }, ..plan.clone() };
+        match moorline_sim::run(&planted, Driver::Queue).violation.map(|it| it.promise) {
+            Some(found) if found == promise => {
+                println!("caught by seed {}, after {} others", plan.seed, broken.len());
+                moorline_sim::verify(&plan, Driver::Queue);
+                return;
+            }
+            other => broken.push(other),
         }
     }
     panic!("{bug:?} never broke {promise:?}, only {broken:?}");
+}
+
+/// The plan, if it has what the bug needs in order to show, less the faults that could only excuse
+/// it. A sweep gets by without this, but takes hundreds of seeds for some bugs.
+fn aim(bug: Bug, mut plan: Plan) -> Option<Plan> {
+    if !suits(bug, &plan.setup) || !plan.steps.iter().any(|(_, step)| provokes(bug, step)) {
+        return None;
+    }
+    for (_, step) in &mut plan.steps {
+        let is_kept = match (bug, *step) {
+            (_, Step::Fault(Cut(..) | Storm)) => true,
+            (Bug::EndlessLease, Step::Fault(CrashClient(..))) => true,
+            (Bug::LastingResumeToken, Step::Fault(ReplayResume(_))) => true,
+            (_, Step::Fault(_) | Step::Revoke(_) | Step::Disconnect(_)) => provokes(bug, step),
+            _ => true,
+        };
+        if !is_kept {
+            *step = Step::Wait;
+        }
+    }
+    Some(plan)
+}
+
+fn suits(bug: Bug, setup: &Setup) -> bool {
+    let Setup { gateway, issuer, webhook, rooms, .. } = setup;
+    let is_reusable = issuer.is_some_and(|it| it.is_reusable);
+    match bug {
+        Bug::ReusableToken => issuer.is_none(),
+        Bug::LastingTokens | Bug::HarshDisconnect => is_reusable,
+        Bug::KeptKeys => is_reusable && setup.token_life <= 10_000,
+        Bug::OutageAsNoKeys => {
+            issuer.is_some_and(|it| it.refresh == 1000) && setup.token_life <= 4000
+        }
+        Bug::UnconditionalResponse => webhook.is_some_and(|it| it.nodes > 1),
+        Bug::DroppedResponse | Bug::OverlappingRequests => webhook.is_some(),
+        Bug::ForgottenSpending => gateway.quotas.publish_size <= 4000,
+        Bug::UncountedCursors => gateway.quotas.cursors == 1,
+        Bug::NoGrace => *rooms && setup.token_life > 30_000 && gateway.quotas.sessions > 100,
+        Bug::EndlessLease | Bug::IgnoredLeave => *rooms,
+        Bug::UncheckedRooms => *rooms && setup.lost_notices > 0.5,
+        Bug::UsersCountedTwice => *rooms && setup.devices > 1,
+        Bug::RepeatedEvent | Bug::MissingReceipt => !gateway.events.kinds.is_empty(),
+        Bug::ShallowErasure => webhook.is_none(),
+        Bug::HastyTimeout => gateway.timeouts.silence.as_secs() < 30,
+        _ => true,
+    }
+}
+
+fn provokes(bug: Bug, step: &Step) -> bool {
+    macro_rules! needs {
+        ($($bugs:pat => $steps:pat,)*) => {
+            match bug {
+                $($bugs => matches!(step, $steps),)*
+                _ => matches!(step, Step::Publish(..)),
+            }
+        };
+    }
+    use Bug::*;
+    use Step::Fault;
+    needs! {
+        AnswerBeforeCommit => Fault(CrashNode(_) | RestartStore),
+        ForgottenFence => Fault(Straggle(_, true, _) | Twin(_)),
+        GuessedOutcome => Fault(FailCommits(1500..)),
+        HiddenGap | GreedyErasure | ShallowErasure => Step::Erase(..),
+        ReusableToken => Fault(ReplayToken),
+        LastingResumeToken => Step::Subscribe(_, Channel::Room(2), Start::Cursor(_)),
+        IgnoredRevocation | LastingTokens => Step::Revoke(_),
+        HarshDisconnect => Step::Disconnect(_),
+        KeptKeys => Fault(RotateKeys(true)),
+        OutageAsNoKeys => Fault(ProviderDown(4000..)),
+        CursorPastFailure | LastingSetbacks | IgnoredRetryAfter => Fault(Backend(Outage::Failing, 4000..)),
+        ExpiringBacklog => Fault(Backend(_, 6000..)),
+        CrossedReplies => Step::Call(..),
+        LostAck => Fault(CrashClient(..)),
+        NoGrace | RepeatedEvent => Fault(Storm),
+        EndlessLease => Fault(CrashNode(1000)),
+        EagerReceipt | OverlookedReceipt => Step::AwaitReceipt(..),
+        IgnoredWithdrawal | LostGrant | IgnoredFrom | PublishingReaders | UncheckedSignals | OneEdition => Step::SetMember(..),
+        HastyTimeout => Fault(Freeze(_, 6000..)),
+    }
 }
