@@ -10,7 +10,7 @@ const SECOND: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Allowance {
     /// When all that has been taken will have been made up for.
-    restored: Instant,
+    pub restored: Instant,
 }
 
 impl Allowance {

@@ -12,6 +12,7 @@
 mod append;
 pub mod backlog;
 mod clock;
+pub mod engine;
 pub mod members;
 pub mod presence;
 pub mod profile;

@@ -3,32 +3,21 @@
 //! SQLite overwrites whatever is deleted, since `secure_delete` is on, so no copy is left from
 //! earlier. What remains is the run that the floor cuts through, the journal, and the log of commits.
 
-use moorline_core::name::Name;
-use moorline_core::store::{Event, Reply, Request, records};
+use moorline_core::store::{Event, Reply, records};
 
 use super::log::LogKey;
 use super::{Result, Store, db};
 
 impl Store {
-    pub(super) fn erase(&mut self, channel: &Name, through: u64) -> Result<Reply> {
+    pub(super) fn wipe_channel(&mut self, channel: &str) -> Result<()> {
         let key = self.log(channel)?;
-        let summary = self.logs.all[key].summary;
-        if through > summary.head.offset {
-            return Ok(Reply::BeyondHead(summary.head.offset));
-        }
-        // Also if they had expired, since a shard's cache may outlast that.
-        self.amend(channel, None)?;
-        self.remove_oldest(key, |summary| summary.floor.offset < through)?;
-        if self.logs.all[key].summary.floor.offset < through {
-            return Ok(Reply::Unfinished(Box::new(Request::Erase(channel.clone(), through))));
-        }
         if !self.logs.all[key].tail.is_empty() {
             self.logs.all[key].write(&self.db)?;
         }
         self.cut_first_run(key)?;
         self.strike_from_journal(channel)?;
         self.must_wipe = true;
-        Ok(Reply::Erased { is_wiped: true })
+        Ok(())
     }
 
     /// Retention deletes only whole runs.
@@ -38,7 +27,7 @@ impl Store {
         if log.summary.messages() == 0 {
             return Ok(());
         }
-        let (before, kept) = self.with_run(log, floor.offset + 1, |before, packed| {
+        let (before, kept) = self.visit_run(log, floor.offset + 1, |before, packed| {
             let gone = records(packed).take((floor.offset - before.offset) as usize);
             (before, packed[gone.map(|record| record.size()).sum()..].to_vec())
         })?;

@@ -12,8 +12,9 @@ use moorline_core::id::{MessageId, SessionId};
 use moorline_core::name::Name;
 use moorline_core::position::Position;
 use moorline_core::quota::Spending;
+use moorline_core::store::engine::append::Left;
 
-use super::marks::{Left, MarkId};
+use super::marks::MarkId;
 use super::{Error, Result, Store, db};
 
 /// A fold begins when the journal's oldest row is this many milliseconds old, or when it holds as
@@ -244,7 +245,7 @@ impl<'a> Change<'a> {
                 out.put_slice(&id);
                 out.put_slice(&left.fingerprint);
                 put_position(out, left.position);
-                out.put_i64_le(left.expires);
+                out.put_u64_le(left.expires);
             }
             Self::Spending(user, spending) => {
                 out.put_u8(4);
@@ -285,7 +286,7 @@ impl<'a> Change<'a> {
                 let (id, fingerprint, position) = (array(bytes)?, array(bytes)?, position(bytes)?);
                 Self::Mark(
                     id,
-                    Left { fingerprint, position, expires: bytes.try_get_i64_le().ok()? },
+                    Left { fingerprint, position, expires: bytes.try_get_u64_le().ok()? },
                 )
             }
             4 => {

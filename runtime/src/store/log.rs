@@ -8,6 +8,8 @@ use bytes::Bytes;
 use moorline_core::hash::{self, Map};
 use moorline_core::name::Name;
 use moorline_core::position::Position;
+use moorline_core::store::engine::logs::Summary;
+use moorline_core::store::engine::watchers::Topic;
 use moorline_core::store::{Notice, Record, Run, records};
 use slab::Slab;
 
@@ -22,33 +24,15 @@ const RUN_BYTES: usize = 32 * 1024;
 
 pub(super) type LogKey = usize;
 
-/// A row of `channels`.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Summary {
-    pub head: Position,
-    pub floor: Position,
-    /// The bodies of the messages kept.
-    pub bytes: u64,
-    /// The stamp of the oldest message kept.
-    pub oldest: u64,
-    /// When the channel was last written to.
-    pub touched: u64,
-}
-
-impl Summary {
-    pub(super) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self {
-            head: db::position(row, 0)?,
-            floor: db::position(row, 2)?,
-            bytes: db::unsigned(row, 4)?,
-            oldest: db::unsigned(row, 5)?,
-            touched: db::unsigned(row, 6)?,
-        })
-    }
-
-    pub(super) fn messages(&self) -> u64 {
-        self.head.offset - self.floor.offset
-    }
+/// Reads a row of `channels`.
+pub(super) fn summary(row: &rusqlite::Row<'_>) -> rusqlite::Result<Summary> {
+    Ok(Summary {
+        head: db::position(row, 0)?,
+        floor: db::position(row, 2)?,
+        bytes: db::unsigned(row, 4)?,
+        oldest: db::unsigned(row, 5)?,
+        touched: db::unsigned(row, 6)?,
+    })
 }
 
 #[derive(Debug)]
@@ -129,6 +113,8 @@ pub(super) struct Logs {
     used: Vec<LogKey>,
     /// Those with messages that watchers have not been told of.
     unannounced: Vec<LogKey>,
+    /// The last that was asked for, since messages come in runs. It may have gone since.
+    latest: LogKey,
 }
 
 impl Logs {
@@ -138,6 +124,7 @@ impl Logs {
             by_name: hash::map(seed),
             used: Vec::new(),
             unannounced: Vec::new(),
+            latest: 0,
         }
     }
 
@@ -163,7 +150,8 @@ impl Logs {
     }
 
     pub(super) fn find(&self, name: &str) -> Option<LogKey> {
-        self.by_name.get(name).copied()
+        let is_latest = self.all.get(self.latest).is_some_and(|log| *log.name == *name);
+        if is_latest { Some(self.latest) } else { self.by_name.get(name).copied() }
     }
 
     fn remove(&mut self, key: LogKey) {
@@ -192,13 +180,14 @@ impl Store {
                 key
             }
         };
+        self.logs.latest = key;
         if !mem::replace(&mut self.logs.all[key].used, true) {
             self.logs.used.push(key);
         }
         Ok(key)
     }
 
-    pub(super) fn head(&self, name: &str) -> Result<Position> {
+    pub(super) fn head_of(&self, name: &str) -> Result<Position> {
         match self.logs.find(name) {
             Some(key) => Ok(self.logs.all[key].summary.head),
             None => Ok(self.stored_summary(name)?.head),
@@ -208,7 +197,7 @@ impl Store {
     fn stored_summary(&self, name: &str) -> Result<Summary> {
         let sql = "SELECT head, head_id, floor, floor_id, bytes, oldest, touched
                    FROM channels WHERE name = ?";
-        Ok(self.db.one(sql, [name], Summary::from_row)?.unwrap_or_default())
+        Ok(self.db.one(sql, [name], summary)?.unwrap_or_default())
     }
 
     pub(super) fn announce(&mut self) -> Result<()> {
@@ -217,7 +206,7 @@ impl Store {
             let log = &mut self.logs.all[key];
             let (start, before) = log.announced;
             log.announced = log.end();
-            self.watchers.tell(&log.name, || {
+            self.watchers.tell(Topic::Channel(&log.name), || {
                 let packed = Bytes::copy_from_slice(&log.tail[start..]);
                 Notice::Appended(
                     log.name.clone(),
@@ -233,7 +222,8 @@ impl Store {
     pub(super) fn settle_logs(&mut self) -> Result<()> {
         for key in mem::take(&mut self.logs.used) {
             if self.logs.all[key].journalled != self.logs.all[key].end() {
-                self.trim(key)?;
+                let name = self.logs.all[key].name.clone();
+                self.decide(|engine| engine.trim(&name))?;
             }
             let log = &mut self.logs.all[key];
             log.used = false;

@@ -1,4 +1,4 @@
-//! The embedded store: `moorline_core::store`'s vocabulary on SQLite.
+//! The embedded store: the tables of `moorline_core::store::engine` on SQLite.
 //!
 //! [`Store::execute`] carries out any number of requests in one transaction and returns only once
 //! it is synced. It blocks and reads no clock, so a server runs it on a thread of its own and a
@@ -12,34 +12,33 @@ mod append;
 mod backlog;
 mod cursors;
 mod db;
-mod epoch;
 mod erase;
-mod events;
 mod expiry;
 mod journal;
 mod log;
 mod marks;
 mod members;
 mod presence;
-mod profile;
 mod quotas;
-mod read;
 mod room;
+mod runs;
 mod sessions;
 mod signals;
 mod tokens;
-mod watchers;
+mod transaction;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use moorline_core::config::Config;
-use moorline_core::events::Ending;
 use moorline_core::hash;
 use moorline_core::id::Snowflakes;
+use moorline_core::store::engine::Transaction;
+use moorline_core::store::engine::seats::Vigil;
+use moorline_core::store::engine::watchers::{Topic, Watchers};
 use moorline_core::store::members::Edition;
 use moorline_core::store::{Event, Notice, Reading, Reply, Request, SteadyClock};
-use moorline_core::time::{Instant, Now, WallTime, millis};
+use moorline_core::time::{Instant, Now, WallTime};
 use rusqlite::Connection;
 
 pub use db::FORMAT;
@@ -96,13 +95,12 @@ pub struct Store {
     /// Whether messages have been erased since the log of commits was last emptied for that.
     must_wipe: bool,
 
-    holders: quotas::Holders,
+    holders: sessions::Holders,
     room: room::Room,
     sweep: expiry::Sweep,
-    vigil: presence::Vigil,
+    vigil: Vigil,
     forgotten: tokens::Forgotten,
-    watchers: watchers::Watchers,
-    backlogs: backlog::Backlogs,
+    watchers: Watchers,
     signallers: signals::Signallers,
 }
 
@@ -180,7 +178,7 @@ impl Store {
             sessions: hash::map(seed),
             marks: hash::map(seed),
             spenders: hash::map(seed),
-            holders: quotas::Holders::new(clock.read(now).steady),
+            holders: sessions::Holders::new(clock.read(now).steady),
             room: room::Room::default(),
             journal: journal::Journal::default(),
             edition: Edition::default(),
@@ -188,10 +186,9 @@ impl Store {
             stale: true,
             failing: false,
             sweep: expiry::Sweep::new(now.mono),
-            vigil: presence::Vigil::default(),
+            vigil: Vigil::default(),
             forgotten: tokens::Forgotten::load(&db, &config, now.wall)?,
-            watchers: watchers::Watchers::new(shards, seed),
-            backlogs: backlog::Backlogs::default(),
+            watchers: Watchers::new(shards, seed),
             signallers: signals::Signallers::new(seed),
             db,
             config,
@@ -204,25 +201,18 @@ impl Store {
     /// shard's events in order. If the commit fails, every request is answered
     /// [`Reply::Failed`] and the store can be asked again.
     pub fn execute(&mut self, now: Now, requests: Vec<(ShardId, Request)>) -> Vec<Vec<Event>> {
-        let unwatched = |request: &Request| match request {
-            Request::Unwatch(channel) => Some(channel.clone()),
-            _ => None,
-        };
-        let askers: Vec<_> = requests.iter().map(|(shard, it)| (*shard, unwatched(it))).collect();
+        for (shard, request) in &requests {
+            self.watchers.note(*shard, request, |_, _| {});
+        }
+        let askers: Vec<_> = requests.iter().map(|&(shard, _)| shard).collect();
         if let Err(error) = self.transact_with_room(now, requests) {
             self.undo();
             if !std::mem::replace(&mut self.failing, true) {
                 tracing::error!(%error, "a commit failed; nothing in it was acknowledged");
             }
             self.sweep.rest(now.mono);
-            for (shard, unwatched) in askers {
-                // A shard asks again for the watches that it wants, but never for this.
-                if let Some(channel) = unwatched {
-                    self.watchers.unwatch(shard, &channel);
-                }
-                self.watchers.reply(shard, Reply::Failed);
-            }
-            self.watchers.tell_all(&Notice::Doubt);
+            askers.into_iter().for_each(|shard| self.watchers.reply(shard, Reply::Failed));
+            self.watchers.tell(Topic::All, || Notice::Doubt);
         }
         self.watchers.take_events()
     }
@@ -262,7 +252,7 @@ impl Store {
             if !matches!(request, Request::Append(_)) {
                 self.announce()?;
             }
-            let reply = self.serve(shard, request)?;
+            let reply = self.decide(|engine| engine.serve(&request))?;
             self.watchers.reply(shard, reply);
         }
         self.announce()?;
@@ -290,85 +280,11 @@ impl Store {
         Ok(())
     }
 
-    fn serve(&mut self, shard: ShardId, request: Request) -> Result<Reply> {
-        if let Some(hold) = request.hold()
-            && let Some(why) = self.check(hold)?
-        {
-            return Ok(Reply::Ousted(why));
-        }
-        Ok(match request {
-            Request::Append(append) => self.append(&append)?,
-            Request::Read(read) => self.serve_read(shard, &read, None)?,
-            Request::Enrol(_, cursor, read) => self.serve_read(shard, &read, Some(&cursor))?,
-            Request::Heads(channels) => {
-                channels.iter().for_each(|channel| self.watchers.watch(shard, channel));
-                Reply::Heads(channels.iter().map(|name| self.head(name)).collect::<Result<_>>()?)
-            }
-            Request::Unwatch(channel) => {
-                self.watchers.unwatch(shard, &channel);
-                Reply::Done
-            }
-            Request::Signal(from, channel, body) => self.signal(from, &channel, body)?,
-            Request::Probe => self.touch()?,
-            Request::Ack(hold, channel, cursor, to) => {
-                self.ack(hold.session, &channel, &cursor, to)?
-            }
-            Request::SetCursor(channel, cursor, to) => self.set_cursor(&channel, &cursor, to)?,
-            Request::Backlog(webhook, ask) => self.serve_backlog(shard, &webhook, *ask)?,
-            Request::DeleteCursor(channel, cursor) => self.delete_cursor(&channel, &cursor)?,
-            Request::Erase(channel, through) => self.erase(&channel, through)?,
-            Request::SetMember(channel, user, to) => self.set_member(&channel, &user, to)?,
-            Request::Members(channel, after, most) => {
-                self.members(&channel, after.as_deref(), most)?
-            }
-            Request::Describe(channel) => Reply::Channel(self.describe(&channel)?),
-            Request::Profile(user) => Reply::Profile(self.profile(&user)?),
-            Request::Seat(seating) => self.change_seats(seating)?,
-            Request::Retire(lease) => self.retire(lease)?,
-            Request::Rooms(rooms) => {
-                let rosters = rooms.into_iter().map(|(name, known)| self.roster_since(name, known));
-                Reply::Rooms(rosters.collect::<Result<_>>()?)
-            }
-            Request::Roll(roll) => Reply::Roster(self.roster(&roll)?),
-            Request::Inquire(inquiry) => Reply::Found(self.inquire(shard, &inquiry)?),
-            Request::Open { hold, holder, proofs, grant } => {
-                self.open_session(hold, holder, proofs, grant)?
-            }
-            Request::Load(session) => self.load_session(session)?,
-            Request::Claim { from, generation, holder, proofs, attempt, grant } => {
-                self.claim(from, generation, holder, proofs, attempt, grant)?
-            }
-            Request::Refresh(hold, grant) => self.refresh(hold.session, Some(grant))?,
-            Request::Confirm(hold) => self.confirm(hold.session)?,
-            Request::End(hold) => self.end_session(hold.session, Ending::Bye)?,
-            Request::Attend(holder, left) => self.attend(holder, &left)?,
-            Request::Adopt(holder, holds) => self.adopt(holder, &holds)?,
-            Request::Check(holds) => {
-                Reply::Checked(holds.into_iter().map(|h| self.check(h)).collect::<Result<_>>()?)
-            }
-            Request::Revoke(user, issued) => self.revoke(&user, issued, &Default::default())?,
-            Request::Disconnect(user, sessions) => self.revoke(&user, i64::MIN, &sessions)?,
-            Request::Epoch => self.epoch()?,
-            Request::Revocations(after) => self.revocations(after)?,
-        })
-    }
-
-    /// Writes for the sake of it. An id is spent so that the row surely changes.
-    fn touch(&mut self) -> Result<Reply> {
-        self.ids.next(self.time.wall);
-        self.save_meta().map(|()| Reply::Done)
-    }
-
     fn save_meta(&mut self) -> Result<()> {
         let values = (self.ids.last() as i64, self.time.steady as i64, self.time.wall.0 as i64);
         self.db.run("UPDATE meta SET last_id = ?, steady = ?, wall = ?", values)?;
         self.saved = self.time;
         Ok(())
-    }
-
-    /// The steady time `span` from now.
-    fn after(&self, span: std::time::Duration) -> i64 {
-        (self.time.steady + millis(span)) as i64
     }
 
     /// The steady time now.

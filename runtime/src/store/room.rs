@@ -7,6 +7,7 @@
 use std::fmt;
 
 use moorline_core::store::Request;
+use moorline_core::store::engine::Transaction;
 use moorline_core::time::{Instant, Now};
 use rusqlite::ErrorCode;
 
@@ -207,7 +208,7 @@ impl Store {
     }
 
     /// Whether the database is as large as `limits.storage_size` lets it be.
-    pub(super) fn is_over_budget(&self) -> Result<bool> {
+    pub(super) fn exceeds_budget(&self) -> Result<bool> {
         let Some(budget) = self.config.limits.storage_size else { return Ok(false) };
         let pages =
             self.db.number("PRAGMA page_count")? - self.db.number("PRAGMA freelist_count")?;

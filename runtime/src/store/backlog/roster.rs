@@ -3,7 +3,8 @@
 //! One that has gone holds nothing back, but its cursors stay as long as their channels do. A start
 //! with the wrong configuration file therefore costs no message that retention would have kept.
 
-use moorline_core::name::{Name, Pattern};
+use moorline_core::name::Name;
+use moorline_core::store::engine::backlog::patterns;
 use moorline_core::webhook::Webhook;
 
 use crate::store::{Result, Store, db};
@@ -34,7 +35,7 @@ impl Store {
             self.db.run("UPDATE webhooks SET patterns = '' WHERE name = ?", [name])?;
         }
         for hook in self.config.webhooks.iter() {
-            let patterns = hook.channels.iter().map(Pattern::as_str).collect::<Vec<_>>().join("\n");
+            let patterns = patterns(hook);
             if !known.iter().any(|it| (&it.0, &it.1) == (&hook.name, &patterns)) {
                 let (messages, channels) = self.recount(hook)?;
                 let row = (&hook.name, patterns, messages, channels);
@@ -59,7 +60,7 @@ impl Store {
             }
             for (channel, at) in rows {
                 if hook.follows(&channel) {
-                    messages += self.head(&channel)?.offset as i64 - at;
+                    messages += self.head_of(&channel)?.offset as i64 - at;
                     channels += 1;
                 } else {
                     self.leave_backlog(&hook.name, &channel)?;

@@ -1,11 +1,11 @@
 //! Reading many channels at once, each from a webhook's cursor.
 
-use moorline_core::name::Name;
-use moorline_core::position::Position;
-use moorline_core::store::backlog::{Among, Fetch, Fetched, Setback};
-use moorline_core::store::{Read, Start};
-
-use crate::store::{Result, Store, db};
+use super::backlog::Behind;
+use super::logs::Reach;
+use super::{Done, Engine, Tables};
+use crate::name::Name;
+use crate::store::backlog::{Among, Fetch, Fetched};
+use crate::store::{Read, Start};
 
 /// Cursors listed at a time. One of them may fill a fetch, or a thousand may not.
 const ROWS: usize = 64;
@@ -18,8 +18,8 @@ struct Gathering<'a> {
     room: (usize, usize),
 }
 
-impl Store {
-    pub(super) fn fetch_backlog(&mut self, hook: &str, mut fetch: Fetch) -> Result<Vec<Fetched>> {
+impl<T: Tables> Engine<'_, T> {
+    pub(super) fn fetch_backlog(&mut self, hook: &str, mut fetch: Fetch) -> Done<T, Vec<Fetched>> {
         let mut batches = Vec::new();
         loop {
             let batch = self.fetch_batch(hook, &fetch)?;
@@ -37,7 +37,7 @@ impl Store {
         }
     }
 
-    fn fetch_batch(&mut self, hook: &str, fetch: &Fetch) -> Result<Fetched> {
+    fn fetch_batch(&mut self, hook: &str, fetch: &Fetch) -> Done<T, Fetched> {
         let mut gathering =
             Gathering { fetch, fetched: Fetched::default(), room: (fetch.limit, fetch.bytes) };
         match &fetch.among {
@@ -57,64 +57,61 @@ impl Store {
         mut after: Name,
         last: Option<&Name>,
         gathering: &mut Gathering<'_>,
-    ) -> Result<()> {
-        let sql = "SELECT channel, at, at_id FROM backlog
-                   WHERE webhook = ? AND channel > ? AND failures = 0 ORDER BY channel LIMIT ?";
+    ) -> Done<T> {
         while !gathering.fetched.is_cut_short {
-            let rows = self.db.all(sql, (hook, &*after, ROWS as i64), |row| {
-                Ok((row.get::<_, Name>(0)?, db::position(row, 1)?))
-            })?;
-            for (channel, at) in &rows {
-                if gathering.fetched.is_cut_short || last.is_some_and(|last| channel > last) {
+            let rows = self.tables.clear_after(hook, &after, ROWS)?;
+            self.foresee(&rows, gathering);
+            for row in &rows {
+                if gathering.fetched.is_cut_short || last.is_some_and(|last| row.channel > *last) {
                     return Ok(());
                 }
-                self.gather(channel, *at, gathering)?;
+                self.gather(row, gathering)?;
             }
-            let Some((channel, _)) = rows.get(ROWS - 1) else { break };
-            after = channel.clone();
+            let Some(row) = rows.get(ROWS - 1) else { break };
+            after = row.channel.clone();
         }
         Ok(())
     }
 
-    fn gather_set_back(&mut self, hook: &str, gathering: &mut Gathering<'_>) -> Result<()> {
-        let sql = "SELECT channel, at, at_id, failures, width
-                   FROM backlog INDEXED BY backlog_set_back
-                   WHERE webhook = ? AND failures > 0 AND due <= ?
-                   ORDER BY failures, due, channel LIMIT ?";
+    fn gather_set_back(&mut self, hook: &str, gathering: &mut Gathering<'_>) -> Done<T> {
         let most = gathering.fetch.limit.saturating_add(gathering.fetch.busy.len());
-        let rows = self.db.all(sql, (hook, self.steady(), most as i64), |row| {
-            let setback = Setback { failures: row.get(3)?, width: row.get(4)? };
-            Ok((row.get::<_, Name>(0)?, db::position(row, 1)?, setback))
-        })?;
-        for (channel, at, setback) in rows {
+        let rows = self.tables.rested(hook, most)?;
+        self.foresee(&rows, gathering);
+        for row in &rows {
             let Gathering { fetch, fetched, room } = gathering;
             if fetched.pages.is_empty() {
-                (fetched.setback, room.0) = (setback, fetch.limit.min(setback.width as usize));
+                fetched.setback = row.setback;
+                room.0 = fetch.limit.min(row.setback.width as usize);
             }
-            fetched.is_cut_short |= setback != fetched.setback;
+            fetched.is_cut_short |= row.setback != fetched.setback;
             if fetched.is_cut_short {
                 break;
             }
-            self.gather(&channel, at, gathering)?;
+            self.gather(row, gathering)?;
         }
         Ok(())
     }
 
-    fn gather(
-        &mut self,
-        channel: &Name,
-        at: Position,
-        gathering: &mut Gathering<'_>,
-    ) -> Result<()> {
+    /// Each channel may take a few times its even share of the room.
+    fn foresee(&mut self, rows: &[Behind], gathering: &Gathering<'_>) {
+        let (limit, bytes) = gathering.room;
+        let share = |whole: usize| whole.div_ceil(rows.len().div_ceil(4));
+        for Behind { channel, at, .. } in rows.iter().take(limit) {
+            if gathering.fetch.busy.binary_search(channel).is_err() {
+                let reach = Reach::forward(share(limit) as u64, share(bytes));
+                self.tables.foresee(channel, at.offset + 1, reach);
+            }
+        }
+    }
+
+    fn gather(&mut self, row: &Behind, gathering: &mut Gathering<'_>) -> Done<T> {
         let Gathering { fetch, fetched, room } = gathering;
-        if fetch.busy.binary_search(channel).is_ok() {
+        if fetch.busy.binary_search(&row.channel).is_ok() {
             return Ok(());
         }
-        let (start, (limit, bytes)) = (Start::After(at), *room);
-        let page = self.read(
-            &Read { channel: channel.clone(), start, member: None, limit, bytes, watch: false },
-            0,
-        )?;
+        let (channel, start, (limit, bytes)) = (row.channel.clone(), Start::After(row.at), *room);
+        let read = Read { channel, start, member: None, limit, bytes, watch: false };
+        let page = self.read(&read, 0)?;
         let size = page.run.packed.len();
         if size > bytes && !fetched.pages.is_empty() {
             fetched.is_cut_short = true;
@@ -122,7 +119,7 @@ impl Store {
         }
         *room = (limit.saturating_sub(page.run.count().max(1)), bytes.saturating_sub(size));
         fetched.is_cut_short = room.0 == 0 || room.1 == 0;
-        fetched.pages.push((channel.clone(), page));
+        fetched.pages.push((read.channel, page));
         Ok(())
     }
 }
