@@ -23,6 +23,7 @@ mod data_dir;
 mod error;
 mod os;
 mod outbound;
+pub mod redis_store;
 mod server;
 mod settings;
 pub mod shard;

@@ -6,18 +6,18 @@ use moorline_core::webhook::Webhook;
 
 use crate::rig::*;
 
-fn hooked(patterns: &[&str]) -> Config {
+pub(crate) fn hooked(patterns: &[&str]) -> Config {
     let patterns = patterns.iter().map(|text| text.parse().unwrap()).collect();
     let (url, secret) = (String::from("http://backend/"), format!("whsec_{}", "A".repeat(32)));
     let webhook = Webhook::new("hook", patterns, url.try_into().unwrap(), secret.parse().unwrap());
     Config { webhooks: vec![webhook].try_into().unwrap(), ..Config::default() }
 }
 
-fn after(turn: &str, limit: usize) -> Fetch {
+pub(crate) fn after(turn: &str, limit: usize) -> Fetch {
     Fetch { among: Among::Clear(turn.into()), busy: Vec::new(), batches: 1, limit, bytes: 1 << 20 }
 }
 
-fn steps(batch: &Fetched) -> Vec<Step> {
+pub(crate) fn steps(batch: &Fetched) -> Vec<Step> {
     let pages = batch.pages.iter().cloned();
     pages.map(|(channel, page)| Step { channel, from: page.asked, to: page.run.last }).collect()
 }
@@ -34,17 +34,17 @@ impl Rig {
         self.ask(Request::Backlog("hook".into(), ask.into()))
     }
 
-    fn fetch(&mut self, fetch: Fetch) -> Vec<Fetched> {
+    pub(crate) fn fetch(&mut self, fetch: Fetch) -> Vec<Fetched> {
         inside!(inside!(self.backlog(Ask::Fetch(fetch)), Reply::Backlog), Told::Fetched)
     }
 
     /// Moves the cursors with one message for `out`, and says whether that was done.
-    fn advance(&mut self, steps: Vec<Step>) -> bool {
+    pub(crate) fn advance(&mut self, steps: Vec<Step>) -> bool {
         let append = inside!(self.batch(None, &[("out", "reply", None)]), Request::Append);
         matches!(self.backlog(Ask::Advance(steps, append)), Reply::Backlog(Told::Advanced(_)))
     }
 
-    fn lag(&mut self) -> [u64; 3] {
+    pub(crate) fn lag(&mut self) -> [u64; 3] {
         let lag = inside!(inside!(self.backlog(Ask::Lag), Reply::Backlog), Told::Lag);
         [lag.messages, lag.channels, lag.set_back]
     }
@@ -52,10 +52,6 @@ impl Rig {
     /// One message for each letter, in the channel of that name.
     fn spell(&mut self, letters: &str) {
         letters.chars().for_each(|letter| _ = self.publish(&letter.to_string(), "x"));
-    }
-
-    fn reconfigured(self, config: Config) -> Self {
-        Self::on(self.store.into_connection(), config.into(), self.now)
     }
 }
 
@@ -79,7 +75,8 @@ fn cursors_move_all_together_with_their_messages_and_only_once() {
     let (all, first) = (steps(&rig.fetch(after("", 9))[0]), steps(&rig.fetch(after("", 1))[0]));
     assert!(rig.advance(first.clone()));
     assert!(!rig.advance(first) && !rig.advance(all));
-    let mut rig = rig.crash(SECOND);
+    // For long enough that a dead node's lease on the webhook is over.
+    let mut rig = rig.crash(10 * SECOND);
     assert_eq!((rig.lag(), rig.kept("out").len()), ([2, 2, 0], 1));
 
     let rest = steps(&rig.fetch(after("", 9))[0]);

@@ -55,7 +55,7 @@ fn raising_the_age_revives_nothing_that_was_forgotten() {
             rig.ask(Request::Revoke("ann".into(), token.stub.issued));
         }
         rig.pass(3 * DAY);
-        let mut rig = Rig::on(rig.store.into_connection(), monthly(is_reusable).into(), rig.now);
+        let mut rig = rig.reconfigured(monthly(is_reusable));
         assert_eq!(rig.open(&token), Err(TokenError::Forgotten));
         rig.session("ann");
     }

@@ -1,9 +1,13 @@
 //! What a store owes its shards, asked in the store's vocabulary with time passed in.
 //!
-//! Only `rig` and `sqlite` know which store it is, so another needs only a rig of its own.
+//! The store is SQLite, or the Redis that `TEST_REDIS_SERVER` names. `erasing`, `room` and `sqlite`
+//! look at SQLite's files, and `on_redis` has what only Redis can do wrong.
 
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test, in helpers too")]
 
+mod backend;
+#[path = "../shared/redis.rs"]
+mod redis;
 mod rig;
 
 mod backlog;
@@ -12,6 +16,7 @@ mod cursors;
 mod erasing;
 mod expiry;
 mod long_lived_tokens;
+mod on_redis;
 mod quotas;
 mod reads;
 mod recovery;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::backend::Backend;
 use crate::rig::*;
 
 /// Each has a channel and a key, which together take a fold several steps.
@@ -40,7 +41,8 @@ fn a_crash_at_any_step_of_upkeep_loses_and_doubles_nothing() {
         }
         inside!(rig.append(Some((hold, seq)), &more)[0], Outcome::Stored);
         if was_done {
-            return assert!(steps > 2, "no crash fell within a fold");
+            let has_folds = matches!(rig.store, Backend::Sqlite(_));
+            return assert!(steps > 2 || !has_folds, "no crash fell within a fold");
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline::store::Store;
 use moorline::store::rusqlite::Connection;
 use moorline_core::config::Config;
 use moorline_core::dedup::Author;
@@ -14,6 +13,8 @@ use moorline_core::time::{Instant, Now, WallTime};
 use moorline_core::token::{Claims, Grant, Key};
 use moorline_core::wire::Draft;
 use serde_json::value::to_raw_value;
+
+use crate::backend::Backend;
 
 pub(crate) use moorline_core::dedup::Outcome;
 pub(crate) use moorline_core::position::Position;
@@ -40,53 +41,60 @@ pub(crate) use inside;
 pub(crate) type Publish<'a> = (&'a str, &'a str, Option<&'a str>);
 
 pub(crate) struct Rig {
-    pub(crate) store: Store,
+    pub(crate) store: Backend,
     pub(crate) now: Now,
-    config: Arc<Config>,
+    pub(crate) config: Arc<Config>,
     /// The shard as which sessions are opened.
     pub(crate) holder: Holder,
-    sessions: u8,
+    /// How many it has opened.
+    pub(crate) sessions: u8,
 }
 
-/// What depends on the store.
 impl Rig {
     pub(crate) fn with(config: Config) -> Self {
-        Self::on(Connection::open_in_memory().unwrap(), config.into(), START)
+        let config = Arc::new(config);
+        Self::around(Backend::new(config.clone(), START), config, START)
     }
 
+    /// On SQLite, whichever store the run is for.
     pub(crate) fn on(connection: Connection, config: Arc<Config>, now: Now) -> Self {
-        let store = Store::on(connection, config.clone(), 1, 7, now).unwrap();
+        Self::around(Backend::sqlite(connection, config.clone(), now), config, now)
+    }
+
+    pub(crate) fn around(store: Backend, config: Arc<Config>, now: Now) -> Self {
         Self { store, now, config, holder: holder(1), sessions: 0 }
     }
 
     /// Loses all that was only in memory, and starts again after being `stopped`.
     pub(crate) fn crash(self, stopped: Duration) -> Self {
         let now = Now { mono: Instant::ORIGIN, ..self.now + stopped };
-        Self { sessions: self.sessions, ..Self::on(self.store.into_connection(), self.config, now) }
+        Self { store: self.store.restart(self.config.clone(), now), now, holder: holder(1), ..self }
+    }
+
+    /// Starts again at once, with other settings.
+    pub(crate) fn reconfigured(self, config: Config) -> Self {
+        Self { config: config.into(), ..self }.crash(Duration::ZERO)
     }
 
     /// While they are not `allowed`, all writes fail.
     pub(crate) fn allow_writes(&mut self, allowed: bool) {
-        self.store.connection().pragma_update(None, "query_only", !allowed).unwrap();
+        self.store.allow_writes(allowed);
     }
 
     /// Unless it is `allowed`, a write that needs more space fails.
     pub(crate) fn allow_growth(&mut self, allowed: bool) {
-        let pages = if allowed { u32::MAX - 1 } else { 1 };
-        self.store.connection().pragma_update(None, "max_page_count", pages).unwrap();
+        self.store.allow_growth(allowed);
     }
 
     /// One commit, with one step of upkeep.
     pub(crate) fn execute(&mut self, requests: Vec<Request>) -> Vec<Event> {
-        self.store.execute(self.now, requests.into_iter().map(|it| (0, it)).collect()).remove(0)
+        self.store.execute(self.now, requests)
     }
 
     pub(crate) fn has_upkeep(&self) -> bool {
         self.store.next_deadline() <= self.now.mono
     }
-}
 
-impl Rig {
     pub(crate) fn new() -> Self {
         Self::with(Config::default())
     }

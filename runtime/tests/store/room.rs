@@ -40,7 +40,7 @@ fn start() -> (Rig, SmallDisk, TempDir) {
     let connection = Connection::open(dir.path().join("db")).unwrap();
     let mut rig = Rig::on(connection, Default::default(), START);
     let disk = SmallDisk { dir: dir.path().into(), taken: Arc::default() };
-    rig.store.set_disk(Box::new(disk.clone()));
+    rig.store.embedded().set_disk(Box::new(disk.clone()));
     (rig, disk, dir)
 }
 

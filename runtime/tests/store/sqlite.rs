@@ -72,7 +72,7 @@ fn format_1_opens_whole() {
     let mut rig = start(&dir, START + HOUR);
     assert_eq!(rig.kept("c"), ["old", "new"]);
     let sql = "SELECT user, sessions, cursors FROM holdings WHERE user = 'ann'";
-    let holdings = rig.store.connection().query_row(sql, (), |row| row.try_into());
+    let holdings = rig.store.embedded().connection().query_row(sql, (), |row| row.try_into());
     assert_eq!(holdings, Ok(("ann".to_owned(), 1, 1)));
     for (key, offset) in [("old", 1), ("new", 2)] {
         assert_eq!(inside!(rig.publish_keyed("c", key), Outcome::Duplicate).offset, offset);
@@ -99,7 +99,11 @@ fn expiry_goes_in_small_steps_and_gives_the_space_back() {
     let rows = |rig: &mut Rig| {
         ["runs", "marks"].map(|table| {
             let sql = format!("SELECT count(*) FROM {table}");
-            rig.store.connection().query_row(&sql, (), |row| row.get::<_, u32>(0)).unwrap()
+            rig.store
+                .embedded()
+                .connection()
+                .query_row(&sql, (), |row| row.get::<_, u32>(0))
+                .unwrap()
         })
     };
     let full = size();

@@ -1,0 +1,143 @@
+-- Checks that what a transaction was decided from still holds, and then writes it. Nothing is
+-- written before the last check, since Redis undoes nothing. The records are those of `layout.rs`.
+local topics, ticket, format, clock = arg(), arg(), tonumber(arg()), arg()
+local base, ids, has_writes = arg(), tonumber(arg()), arg() == '1'
+local now = struct.unpack('>I8', clock)
+local NO_ID = string.rep('\0', 8)
+
+local header = redis.call('HMGET', meta, 'last', 'clock', 'format')
+if tonumber(header[3] or 0) > format then return { 'newer', header, {} } end
+local must_wait, has_turn = precedence(ticket)
+if must_wait then return { 'busy', header, {} } end
+if not unchanged() then return { 'stale', header, {} } end
+
+-- Bytes to add to what users have published. The node decides anew for one that they do not fit.
+local spending, quota, charged, over = prefix .. 'spending', tonumber(arg()), {}, {}
+for first in item do
+  local count, sums = tonumber(first), {}
+  local stored = redis.call('HMGET', spending, unpack(ARGV, at + 1, at + count))
+  for index = 1, count do
+    local user, sum = ARGV[at + index], ARGV[at + count + index]
+    local spent, ends = 0, 0
+    if stored[index] then spent, ends = struct.unpack('>I8I8', stored[index]) end
+    if now < ends then
+      spent = spent + struct.unpack('>I8', sum)
+      if spent > quota then over[#over + 1] = user end
+      sum = struct.pack('>I8I8', spent, ends)
+    end
+    sums[2 * index - 1], sums[2 * index] = user, sum
+  end
+  at = at + 2 * count
+  charged[#charged + 1] = sums
+end
+if #over > 0 then return { 'stale', header, over } end
+
+for _, sums in ipairs(charged) do redis.call('HSET', spending, unpack(sums)) end
+for name in item do command(name) end
+if has_turn then redis.call('DEL', turn) end
+
+-- Ids have more bits than Lua's numbers, so they are handled in halves. Those of this
+-- transaction's messages follow `base`: what the node proposes, or the last id if that is higher.
+local high, low = struct.unpack('>I4I4', base)
+local last_high, last_low = struct.unpack('>I4I4', header[1] or NO_ID)
+if last_high > high or (last_high == high and last_low > low) then
+  base, high, low = header[1], last_high, last_low
+end
+local function id(index)
+  return struct.pack('>I4I4', high + math.floor((low + index) / 2 ^ 32), (low + index) % 2 ^ 32)
+end
+if has_writes then
+  if header[2] and struct.unpack('>I8', header[2]) > now then clock = header[2] end
+  redis.call('HSET', meta, 'format', format, 'last', id(ids), 'clock', clock)
+end
+
+-- A channel's record is what appends change (its head, the head's id, all bytes ever, when it was
+-- touched, an id that tells it from an earlier channel of its name) and then what removals do.
+local CHANNEL, FLOOR = '>I8c8I8I8c8c32', '>I8c8I8I8'
+local channels, UNUSED = prefix .. 'channels', string.rep('\0', 72)
+local function record(field)
+  return struct.unpack(CHANNEL, redis.call('HGET', channels, field) or UNUSED)
+end
+
+-- Floors only rise, so a node that is late with one does no harm.
+for channel in item do
+  local field, log, seen_born, new = channel .. '\0', prefix .. 'log:' .. channel, arg(), arg()
+  local head, head_id, total, touched, born, old = record(field)
+  local floor = struct.unpack('>I8', new)
+  if born == seen_born and floor >= struct.unpack('>I8', old) then
+    redis.call('HSET', channels, field, struct.pack(CHANNEL, head, head_id, total, touched, born, new))
+    if floor == head then
+      redis.call('DEL', log)
+    else
+      redis.call('XTRIM', log, 'MINID', string.format('%d', floor + 1))
+    end
+    local remnant = redis.call('HGET', remnants, field)
+    if remnant and struct.unpack('>I8', remnant) <= floor then redis.call('HDEL', remnants, field) end
+  end
+end
+
+-- Channels that must be remembered for a cursor's sake, though they have had no message.
+for channel in item do
+  local head, head_id, total, _, born, floor = record(channel .. '\0')
+  if head == 0 then
+    local touched = struct.pack(CHANNEL, head, head_id, total, now, born, floor)
+    redis.call('HSET', channels, channel .. '\0', touched)
+  end
+end
+
+local edition = redis.call('HGET', meta, 'edition') or NO_ID
+local function announce()
+  for topic in item do redis.call('PUBLISH', topics .. topic, edition .. arg()) end
+end
+announce()
+
+-- Puts a webhook's cursor at `before`, unless it is behind already, and counts up to `head`.
+local function fall_behind(hook, field, before, head)
+  local counts, cursor = prefix .. 'counts', hook .. '\0' .. field
+  local counted = redis.call('HGET', prefix .. 'counted', cursor)
+  if not counted then
+    redis.call('HSET', prefix .. 'backlog', cursor, before .. NO_ID .. NO_ID)
+    redis.call('ZADD', prefix .. 'backlog-clear', 0, cursor)
+    redis.call('HINCRBY', counts, hook .. '\0channels', 1)
+    redis.call('PUBLISH', topics .. 'backlog:' .. hook, edition .. 'B')
+  end
+  redis.call('HSET', prefix .. 'counted', cursor, struct.pack('>I8', head))
+  local more = head - struct.unpack('>I8', counted or before)
+  redis.call('HINCRBY', counts, hook .. '\0messages', string.format('%d', more))
+end
+
+-- A run's messages and marks are numbered from its anchor: the position before it, and `base`.
+local anchors = {}
+for channel in item do
+  local count, bytes, last = struct.unpack('>I8I8I8', arg())
+  local field, packed = channel .. '\0', arg()
+  local head, head_id, total, _, born, floor = record(field)
+  local before = struct.pack('>I8c8', head, head_id)
+  local anchor = before .. base
+  if head == struct.unpack('>I8', floor) then
+    local offset, floor_id, gone = struct.unpack(FLOOR, floor)
+    floor = struct.pack(FLOOR, offset, floor_id, gone, now)
+  end
+  head, head_id = head + count, id(last)
+  if born == NO_ID then born = head_id end
+  redis.call('XADD', prefix .. 'log:' .. channel, string.format('%d-0', head), anchor, packed)
+  redis.call('HSET', channels, field, struct.pack(CHANNEL, head, head_id, total + bytes, now, born, floor))
+  anchors[#anchors + 1] = before
+
+  local marks = {}
+  for mark in item do
+    marks[#marks + 1], marks[#marks + 2] = mark, arg() .. anchor
+    if #marks == 2000 then
+      redis.call('HSET', prefix .. 'marks', unpack(marks))
+      marks = {}
+    end
+  end
+  if #marks > 0 then redis.call('HSET', prefix .. 'marks', unpack(marks)) end
+  for hook in item do fall_behind(hook, field, before, head) end
+  local topic = topics .. 'channel:' .. channel
+  if redis.call('PUBSUB', 'NUMSUB', topic)[2] > 0 then
+    redis.call('PUBLISH', topic, edition .. 'A' .. anchor .. packed)
+  end
+end
+announce()
+return { 'done', header, { base, table.concat(anchors) } }
