@@ -7,7 +7,7 @@ use moorline_core::config::Conflict;
 use moorline_core::gateway::TooFewFiles;
 use moorline_core::token::ShortSecret;
 
-use crate::store;
+use crate::{redis_store, store};
 
 /// Why a gateway could not start, or its settings could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -93,6 +93,19 @@ pub enum Error {
         /// Why.
         source: store::Error,
     },
+    /// Redis cannot be used.
+    #[error("cannot use {server}")]
+    Redis {
+        /// Where it is.
+        server: String,
+        /// Why.
+        source: redis_store::Error,
+    },
+    /// A node of a cluster would have made secrets of its own.
+    #[error(
+        "with Redis every node needs the same secrets: set MOORLINE_SECRET and MOORLINE_API_KEY"
+    )]
+    UnsharedSecrets,
     /// The operating system refused.
     #[error("cannot {action}")]
     Io {

@@ -13,6 +13,7 @@ use moorline_core::webhook::Webhooks;
 use serde::Deserialize;
 use toml::de::DeTable;
 
+use crate::redis_store::RedisSettings;
 use crate::tls::TlsFiles;
 use crate::{Error, Secret};
 
@@ -31,6 +32,8 @@ pub struct Settings {
     pub tls: Option<TlsFiles>,
     /// Gives the HTTP API TLS.
     pub api_tls: Option<TlsFiles>,
+    /// With a URL, everything durable is kept there, and not in the data directory.
+    pub redis: RedisSettings,
     /// Where everything durable is kept.
     pub data_dir: PathBuf,
     /// Whether to take over from a gateway that is using the data directory.
@@ -63,6 +66,7 @@ impl Settings {
             api_listen: (Ipv4Addr::LOCALHOST, 7401).into(),
             tls: None,
             api_tls: None,
+            redis: RedisSettings::default(),
             data_dir: data_dir.into(),
             takeover: false,
             threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
@@ -118,6 +122,7 @@ impl Settings {
         Ok(Self {
             tls: file.tls.map(tls),
             api_tls: file.api_tls.map(tls),
+            redis: file.redis.beside(path.parent().unwrap_or(Path::new(""))),
             listen: file.listen.map_or(defaults.listen, |address| address.0),
             api_listen: file.api_listen.map_or(defaults.api_listen, |address| address.0),
             threads: file.threads.map_or(defaults.threads, |threads| threads.0),
@@ -139,6 +144,7 @@ struct File {
     tls: Option<TlsTable>,
     api_tls: Option<TlsTable>,
     proxies: Proxies,
+    redis: RedisSettings,
     limits: Limits,
     quotas: Quotas,
     timeouts: Timeouts,
@@ -175,6 +181,7 @@ impl File {
                 Some("secret") if !key.starts_with("webhooks") => {
                     "the file holds no secrets; set MOORLINE_SECRET"
                 }
+                Some("password") => "the file holds no secrets; set MOORLINE_REDIS_PASSWORD",
                 Some("api_key") => "the file holds no secrets; set MOORLINE_API_KEY",
                 Some("old_secret") => "the file holds no secrets; set MOORLINE_OLD_SECRET",
                 Some("old_api_key") => "the file holds no secrets; set MOORLINE_OLD_API_KEY",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use moorline::{DataDir, Settings};
 
 use super::note;
@@ -21,7 +21,7 @@ pub(super) struct Restore {
 
 impl Backup {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let size = DataDir::new(&settings.data_dir).backup(&self.file)?;
+        let size = embedded(settings)?.backup(&self.file)?;
         note(&format!("wrote {size} bytes to {}", self.file.display()));
         Ok(())
     }
@@ -29,7 +29,7 @@ impl Backup {
 
 impl Restore {
     pub(super) fn run(self, settings: &Settings) -> Result<()> {
-        let aside = DataDir::new(&settings.data_dir).restore(&self.file)?;
+        let aside = embedded(settings)?.restore(&self.file)?;
         note(&format!("restored {} into {}", self.file.display(), settings.data_dir.display()));
         if let Some(aside) = aside {
             note(&format!(
@@ -39,4 +39,9 @@ impl Restore {
         }
         Ok(())
     }
+}
+
+fn embedded(settings: &Settings) -> Result<DataDir<'_>> {
+    ensure!(settings.redis.url.is_none(), "the store is in Redis; use Redis's own backups");
+    Ok(DataDir::new(&settings.data_dir))
 }

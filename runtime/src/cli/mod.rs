@@ -78,6 +78,16 @@ struct Gateway {
     /// Where the HTTP API listens [default: 127.0.0.1:7401]
     #[arg(long, global = true, env = "MOORLINE_API_LISTEN", value_name = "HOST:PORT", value_parser = address)]
     api_listen: Option<Address>,
+    /// Keep everything in this Redis or Valkey, which other nodes may share; MOORLINE_REDIS_PASSWORD
+    /// gives its password
+    #[arg(
+        long,
+        global = true,
+        env = "MOORLINE_REDIS_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    redis_url: Option<String>,
 }
 
 impl Cli {
@@ -118,9 +128,16 @@ impl Gateway {
         settings.secret = secret("MOORLINE_SECRET")?;
         settings.api_key = secret("MOORLINE_API_KEY")?;
         // Deployment files often keep a variable, empty, between rotations.
-        let old = |variable| anyhow::Ok(secret(variable)?.filter(|old| !old.expose().is_empty()));
-        settings.old_secret = old("MOORLINE_OLD_SECRET")?;
-        settings.old_api_key = old("MOORLINE_OLD_API_KEY")?;
+        let unless_empty =
+            |variable| anyhow::Ok(secret(variable)?.filter(|it| !it.expose().is_empty()));
+        settings.old_secret = unless_empty("MOORLINE_OLD_SECRET")?;
+        settings.old_api_key = unless_empty("MOORLINE_OLD_API_KEY")?;
+        settings.redis.password = unless_empty("MOORLINE_REDIS_PASSWORD")?;
+        // Not by clap, whose complaint would quote the password.
+        if let Some(url) = &self.redis_url {
+            let unusable = |hint| anyhow::anyhow!("the Redis URL cannot be used: {hint}");
+            settings.redis.url = Some(url.parse().map_err(unusable)?);
+        }
         Ok(settings)
     }
 }

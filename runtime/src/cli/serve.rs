@@ -94,7 +94,7 @@ fn banner(server: &Server, settings: &Settings) -> Result<String> {
   clients   ws{s}://{addr}/ws
   HTTP API  http{api_s}://{api_addr}  (its key is in {key})
   console   {api_url}/console/
-  data      {dir}
+  data      {data}
 
 Try it from two other terminals{same_secret}:
 
@@ -105,6 +105,7 @@ Try it from two other terminals{same_secret}:
         version = env!("CARGO_PKG_VERSION"),
         s = if settings.tls.is_some() { "s" } else { "" },
         api_s = if settings.api_tls.is_some() { "s" } else { "" },
+        data = settings.redis.url.as_ref().map_or(dir.to_string(), ToString::to_string),
         threads = settings.threads,
         connections = server.most_connections(),
         addr = server.addr(),

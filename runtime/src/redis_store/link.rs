@@ -5,7 +5,6 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use redis::io::tcp::TcpSettings;
@@ -15,7 +14,7 @@ use redis::{
 };
 
 use super::layout::FORMAT;
-use super::listener::Listener;
+use super::listener::{Bell, Listener};
 use super::script::{Header, Script};
 use super::{Error, RedisSettings, RedisUrl, Result};
 
@@ -30,7 +29,7 @@ const REPLICATION: Duration = Duration::from_secs(2);
 pub(super) struct Dialler {
     url: RedisUrl,
     settings: RedisSettings,
-    bell: SyncSender<()>,
+    pub(super) bell: Bell,
 }
 
 pub(super) struct Link {
@@ -45,7 +44,7 @@ pub(super) struct Link {
 }
 
 impl Dialler {
-    pub(super) fn new(settings: &RedisSettings, bell: SyncSender<()>) -> Result<Self> {
+    pub(super) fn new(settings: &RedisSettings) -> Result<Self> {
         let mut url = settings.url.clone().ok_or(Error::Settings("there is no URL"))?;
         let has_files = settings.ca_file.is_some() || settings.cert_file.is_some();
         if has_files && !matches!(url.primary.addr(), ConnectionAddr::TcpTls { .. }) {
@@ -61,7 +60,7 @@ impl Dialler {
             account = account.set_password(password.expose());
         }
         url.primary = url.primary.set_redis_settings(account);
-        Ok(Self { url, settings: settings.clone(), bell })
+        Ok(Self { url, settings: settings.clone(), bell: Bell::default() })
     }
 
     pub(super) fn dial(&mut self) -> Result<Link> {

@@ -3,9 +3,9 @@
 //! That thread is always reading, so it is given orders through Redis: a message on a channel that
 //! only it has tells it to look for one.
 
-use std::mem;
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::{fmt, mem};
 
 use moorline_core::store::Notice;
 use moorline_core::store::engine::watchers::Topic;
@@ -20,6 +20,26 @@ use crate::os;
 pub(super) struct Heard {
     pub topic: String,
     pub notice: Notice,
+}
+
+/// Wakes whoever drives the store, once they have said how.
+#[derive(Clone, Default)]
+pub(super) struct Bell(Arc<OnceLock<Box<dyn Fn() + Send + Sync>>>);
+
+impl Bell {
+    pub(super) fn set(&self, ring: impl Fn() + Send + Sync + 'static) {
+        _ = self.0.set(Box::new(ring));
+    }
+
+    fn ring(&self) {
+        self.0.get().into_iter().for_each(|ring| ring());
+    }
+}
+
+impl fmt::Debug for Bell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Bell")
+    }
 }
 
 #[derive(Debug, Default)]
@@ -53,8 +73,8 @@ impl Listener {
         Self { shared, pending: Vec::new(), must_subscribe: false }
     }
 
-    /// It rings `bell` for each notice, and when it fails.
-    pub(super) fn start(&self, mut connection: Connection, bell: SyncSender<()>) -> Result<()> {
+    /// It rings `bell` when a notice is the first that waits, and when it fails.
+    pub(super) fn start(&self, mut connection: Connection, bell: Bell) -> Result<()> {
         redis::cmd("SUBSCRIBE").arg(&self.shared.own).exec(&mut connection)?;
         // The store catches up once a second, so this much silence means that it has gone.
         connection.set_read_timeout(Some(3 * REPLY))?;
@@ -63,7 +83,8 @@ impl Listener {
             let failure = shared.listen(connection, &bell).err();
             let mut mailbox = shared.mailbox();
             (mailbox.failure, mailbox.order) = (failure.or(Some(Error::Away)), None);
-            _ = bell.try_send(());
+            drop(mailbox);
+            bell.ring();
         };
         let thread = std::thread::Builder::new().name("moorline-notices".into()).spawn(listen);
         thread.map(drop).map_err(|cause| Error::Redis(cause.into()))
@@ -122,7 +143,7 @@ impl Shared {
         self.mailbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn listen(&self, mut connection: Connection, bell: &SyncSender<()>) -> Result<()> {
+    fn listen(&self, mut connection: Connection, bell: &Bell) -> Result<()> {
         use Value::BulkString as Text;
 
         let mut answer = None;
@@ -144,8 +165,12 @@ impl Shared {
                     // One that cannot be read is as good as lost.
                     let doubt =
                         || Heard { topic: notices::name(Topic::All), notice: Notice::Doubt };
-                    self.mailbox().heard.push(heard.unwrap_or_else(doubt));
-                    _ = bell.try_send(());
+                    let mut mailbox = self.mailbox();
+                    mailbox.heard.push(heard.unwrap_or_else(doubt));
+                    if mailbox.heard.len() == 1 {
+                        drop(mailbox);
+                        bell.ring();
+                    }
                 }
                 [Text(kind), _] if kind == b"pong" => _ = answer.take().map(|to| to.send(())),
                 _ => {}

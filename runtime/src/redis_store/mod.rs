@@ -24,7 +24,6 @@ mod upkeep;
 mod url;
 
 use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use moorline_core::config::Config;
@@ -91,17 +90,15 @@ impl Seen {
 
 impl RedisStore {
     /// Connects for so many `shards`, and refuses a Redis that could lose what it has acknowledged.
-    /// `bell` is rung when there are notices, which the next [`execute`](Self::execute) gives.
     pub fn open(
         settings: &RedisSettings,
         config: Arc<Config>,
         shards: usize,
-        bell: SyncSender<()>,
         now: Now,
     ) -> Result<Self> {
         let [id, seed] = [os::random(), os::random()].map(u64::from_ne_bytes);
         let mut store = Self {
-            dialler: Dialler::new(settings, bell)?,
+            dialler: Dialler::new(settings)?,
             link: None,
             trouble: None,
             node: Node::new(id, config),
@@ -122,6 +119,12 @@ impl RedisStore {
         store.node.started = if is_alone { store.time.steady } else { 0 };
         store.enrol()?;
         Ok(store)
+    }
+
+    /// From now on `bell` is called, on another thread, when there are notices. The next
+    /// [`execute`](Self::execute) gives them.
+    pub fn set_bell(&mut self, bell: impl Fn() + Send + Sync + 'static) {
+        self.dialler.bell.set(bell);
     }
 
     /// Carries out `requests` in order, and gives each shard's events, with the notices that have
@@ -177,7 +180,7 @@ impl RedisStore {
     }
 
     /// Leaves its duties to the other nodes at once. If it cannot, they have them a little later.
-    pub fn resign(mut self) {
+    pub fn resign(&mut self) {
         _ = self.work(|draft| draft.resign());
     }
 

@@ -49,6 +49,10 @@ impl Server {
 
     fn launch(settings: Settings) -> Result<Self, Error> {
         settings.config.check()?;
+        if settings.redis.url.is_some() && (settings.secret.is_none() || settings.api_key.is_none())
+        {
+            return Err(Error::UnsharedSecrets);
+        }
         let secure = Secure::load(&settings)?;
         let dir = DataDir::new(&settings.data_dir);
         let config = Arc::new(settings.config);
@@ -61,7 +65,7 @@ impl Server {
         let key_sets = key_sets::KeySets::new(&config.issuers)?;
         let terms = Terms {
             parcels: PARCEL_FORMAT,
-            store: store_thread::describe(),
+            store: store_thread::describe(&settings.redis),
             shards: threads,
             sockets: capacity.sockets(),
             tls: [secure.clients.is_some(), secure.api.is_some()],
@@ -69,7 +73,13 @@ impl Server {
         // To the store, the webhooks are shards that come after the others.
         let askers = threads + webhooks.len();
         let open = |is_inherited| {
-            store_thread::open(&dir.database(), config.clone(), askers, is_inherited)
+            store_thread::open(
+                &settings.redis,
+                &dir.database(),
+                config.clone(),
+                askers,
+                is_inherited,
+            )
         };
         let find = || Predecessor::find(&settings.data_dir, terms.clone()).transpose();
         let title = match settings.takeover.then(find).flatten().transpose()? {
@@ -111,6 +121,7 @@ impl Server {
         // After an error these two go before the server does, whose threads could not end otherwise.
         let ((custody, mut held), (to_store, requests)) =
             (Custody::new(), std::sync::mpsc::channel());
+        let to_store = Arc::new(to_store);
         let deliver = move |index: usize, events| match index.checked_sub(threads) {
             None => handles[index].deliver(events),
             Some(webhook) => webhooks[webhook].deliver(events),
@@ -160,7 +171,7 @@ impl Server {
             }
         };
         let lock = server.lock.insert(Arc::new(lock)).clone();
-        *held = Some(store.begin()?);
+        *held = Some(store.begin(Arc::downgrade(&to_store))?);
         drop(held);
         server.shards.iter().for_each(Handle::carry_on);
         server.gates.open();

@@ -1,8 +1,8 @@
 //! The store's thread. Whatever the shards asked while it was syncing goes into its next commit.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use moorline_core::config::Config;
@@ -11,6 +11,7 @@ use moorline_core::time::{Instant, Now};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::disk::RealDisk;
+use crate::redis_store::{self, RedisSettings, RedisStore};
 use crate::store::{self, ShardId, Store};
 use crate::{Error, os};
 
@@ -18,13 +19,25 @@ use crate::{Error, os};
 /// is not kept waiting by a storm behind it.
 const REQUESTS_PER_COMMIT: usize = 1024;
 
+/// Where shards send their requests.
+pub(super) type Batches = Sender<(ShardId, Vec<Request>)>;
+
 pub(super) struct Opened {
+    store: Either,
+    origin: std::time::Instant,
+}
+
+enum Either {
+    Embedded(Box<Embedded>),
+    Redis(Box<RedisStore>),
+}
+
+struct Embedded {
     store: Store,
     path: PathBuf,
     /// Until the store has it.
     disk: Option<RealDisk>,
     is_inherited: bool,
-    origin: std::time::Instant,
 }
 
 /// The store's place, from which its thread borrows it for each commit. While anyone else holds the
@@ -35,39 +48,90 @@ pub(super) struct Custody(Arc<Mutex<Option<Opened>>>);
 pub(super) type Held = OwnedMutexGuard<Option<Opened>>;
 
 /// What two processes must agree on, to hand this store over.
-pub(super) fn describe() -> String {
-    format!("SQLite in format {}", store::FORMAT)
+pub(super) fn describe(redis: &RedisSettings) -> String {
+    match &redis.url {
+        Some(url) => format!("{url} under {:?} in format {}", redis.prefix, redis_store::FORMAT),
+        None => format!("SQLite in format {}", store::FORMAT),
+    }
 }
 
-/// One that `is_inherited` is only read until [`Opened::begin`].
+/// Redis if that has a URL, or else the database at `path`. One that `is_inherited` is only read
+/// until [`Opened::begin`].
 pub(super) fn open(
+    redis: &RedisSettings,
     path: &Path,
     config: Arc<Config>,
     shards: usize,
     is_inherited: bool,
 ) -> Result<Opened, Error> {
-    let disk = RealDisk::open(path).map_err(Error::io("open the disk's reserve"))?;
     let origin = std::time::Instant::now();
+    if let Some(url) = &redis.url {
+        let store = RedisStore::open(redis, config, shards, now(origin));
+        let store = store.map_err(|source| Error::Redis { server: url.to_string(), source })?;
+        return Ok(Opened { store: Either::Redis(store.into()), origin });
+    }
+    let disk = Some(RealDisk::open(path).map_err(Error::io("open the disk's reserve"))?);
     let open = if is_inherited { Store::inherit } else { Store::open };
     let store = open(path, config, shards, u64::from_ne_bytes(os::random()), now(origin));
-    Ok(Opened {
-        store: store.map_err(|source| Error::Store { path: path.into(), source })?,
-        path: path.into(),
-        disk: Some(disk),
-        is_inherited,
-        origin,
-    })
+    let store = store.map_err(|source| Error::Store { path: path.into(), source })?;
+    let embedded = Embedded { store, path: path.into(), disk, is_inherited };
+    Ok(Opened { store: Either::Embedded(embedded.into()), origin })
 }
 
 impl Opened {
-    /// The last step of a start, whose own files may have needed the disk's reserve.
-    pub(super) fn begin(mut self) -> Result<Self, Error> {
-        if self.is_inherited {
-            let path = self.path.clone();
-            self.store.succeed().map_err(|source| Error::Store { path, source })?;
+    /// The last step of a start, whose own files may have needed the disk's reserve. Other nodes'
+    /// notices wake the store's thread with an empty batch, for as long as a shard has `batches`.
+    pub(super) fn begin(mut self, batches: Weak<Batches>) -> Result<Self, Error> {
+        match &mut self.store {
+            Either::Redis(store) => {
+                store.set_bell(move || _ = batches.upgrade().map(|it| it.send((0, Vec::new()))));
+            }
+            Either::Embedded(embedded) => {
+                let Embedded { store, path, disk, is_inherited } = &mut **embedded;
+                if *is_inherited {
+                    store
+                        .succeed()
+                        .map_err(|source| Error::Store { path: path.clone(), source })?;
+                }
+                disk.take().into_iter().for_each(|disk| store.set_disk(Box::new(disk)));
+            }
         }
-        self.disk.take().into_iter().for_each(|disk| self.store.set_disk(Box::new(disk)));
         Ok(self)
+    }
+
+    /// Gives how long it may then rest.
+    fn execute(
+        &mut self,
+        requests: Vec<(ShardId, Request)>,
+        deliver: impl Fn(ShardId, Vec<Event>),
+    ) -> Duration {
+        let now = || now(self.origin);
+        let deliver = |events: Vec<Vec<Event>>| {
+            let events = events.into_iter().enumerate().filter(|(_, events)| !events.is_empty());
+            events.for_each(|(shard, events)| deliver(shard, events));
+        };
+        let deadline = match &mut self.store {
+            Either::Embedded(embedded) => {
+                deliver(embedded.store.execute(now(), requests));
+                embedded.store.next_deadline()
+            }
+            Either::Redis(store) => {
+                deliver(store.execute(now(), requests));
+                if store.next_deadline() <= now().mono {
+                    deliver(store.keep_up(now()));
+                }
+                store.next_deadline()
+            }
+        };
+        deadline - now().mono
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        if let Either::Redis(store) = &mut self.store {
+            store.resign();
+        }
     }
 }
 
@@ -96,7 +160,7 @@ impl Custody {
                 batch => batch.ok(),
             };
             let mut place = self.0.blocking_lock();
-            let Some(Opened { store, origin, .. }) = &mut *place else {
+            let Some(store) = &mut *place else {
                 if let Some((shard, batch)) = first {
                     deliver(shard, vec![Event::Reply(Reply::Failed); batch.len()]);
                 }
@@ -110,12 +174,7 @@ impl Custody {
                     break;
                 }
             }
-            for (shard, events) in store.execute(now(*origin), requests).into_iter().enumerate() {
-                if !events.is_empty() {
-                    deliver(shard, events);
-                }
-            }
-            rest = store.next_deadline() - now(*origin).mono;
+            rest = store.execute(requests, &deliver);
         }
     }
 }

@@ -53,7 +53,7 @@ impl Server {
     pub(super) fn spawn_webhooks(
         &mut self,
         drivers: Vec<webhooks::Driver>,
-        to_store: &std::sync::mpsc::Sender<(usize, Vec<moorline_core::store::Request>)>,
+        to_store: &super::store_thread::Batches,
     ) -> Result<(), Error> {
         if drivers.is_empty() {
             return Ok(());

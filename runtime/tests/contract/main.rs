@@ -31,6 +31,7 @@ mod issuers;
 mod keys;
 mod limits;
 mod membership;
+mod on_redis;
 mod openapi;
 mod overload;
 mod presence;

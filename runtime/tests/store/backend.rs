@@ -3,7 +3,6 @@
 use std::cell::Cell;
 
 use std::sync::Arc;
-use std::sync::mpsc::sync_channel;
 
 use moorline::redis_store::{Error, RedisSettings, RedisStore};
 use moorline::store::Store;
@@ -56,7 +55,7 @@ pub(crate) fn settings(url: &str) -> RedisSettings {
 }
 
 pub(crate) fn open(at: &RedisSettings, config: Arc<Config>, now: Now) -> Result<RedisStore, Error> {
-    RedisStore::open(at, config, 1, sync_channel(1).0, now)
+    RedisStore::open(at, config, 1, now)
 }
 
 impl Backend {

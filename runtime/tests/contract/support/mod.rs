@@ -4,6 +4,8 @@ mod conn;
 mod http;
 mod process;
 mod python;
+#[path = "../../shared/redis.rs"]
+pub(crate) mod redis;
 mod server;
 mod session;
 mod token;

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -14,13 +14,13 @@ use super::*;
 pub(crate) const API_KEY: &str = "the-tests-own-api-key-0123456789abcdef";
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 
-/// The working directory of a test's commands.
+/// The working directory of a test's commands, and their Redis if the run is for that store.
 #[derive(Clone)]
-pub(crate) struct Home(Arc<TempDir>);
+pub(crate) struct Home(Arc<TempDir>, Arc<OnceLock<redis::Redis>>);
 
 impl Home {
     pub(crate) fn new(config: &str) -> Self {
-        let home = Self(Arc::new(TempDir::new().unwrap()));
+        let home = Self(Arc::new(TempDir::new().unwrap()), Arc::default());
         home.configure(config);
         home
     }
@@ -31,6 +31,10 @@ impl Home {
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub(crate) fn redis(&self) -> &redis::Redis {
+        self.1.get_or_init(redis::Redis::durable)
     }
 
     /// The binary with these arguments and no variables.
@@ -51,6 +55,9 @@ impl Home {
     pub(crate) fn serve(&self) -> Command {
         let mut command = self.serve_without_secrets();
         command.env("MOORLINE_SECRET", SECRET).env("MOORLINE_API_KEY", API_KEY);
+        if redis::chosen().is_some() {
+            command.env("MOORLINE_REDIS_URL", self.redis().url());
+        }
         command
     }
 

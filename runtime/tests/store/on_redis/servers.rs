@@ -103,7 +103,9 @@ fn a_password_and_the_documented_acl_user_work_and_a_lesser_one_is_refused() {
     works(&place, apart);
 
     assert!(refusal(&as_user("lesser:p%40ss%2Fword")).contains("run XADD on"));
-    for (settings, code) in [(as_user(":mistaken"), "WRONGPASS"), (place.settings.clone(), "NOAUTH")] {
+    for (settings, code) in
+        [(as_user(":mistaken"), "WRONGPASS"), (place.settings.clone(), "NOAUTH")]
+    {
         let refusal = refusal(&settings);
         assert!(refusal.contains(code) && !refusal.contains("mistaken"), "{refusal}");
     }
