@@ -54,6 +54,8 @@ pub(crate) enum Job {
     /// Each connection is kept alive and has one request in flight. Afterwards the channel is read
     /// back and compared with what was acknowledged.
     Http(crate::workload::http::Options),
+    #[command(flatten)]
+    Aging(crate::workload::aging::Workload),
     /// Measure Moorline beside its peers and the kernel's floor, and judge it by its targets
     ///
     /// Every workload runs on a new server of each kind, in rounds. Install the peers first with
@@ -78,6 +80,11 @@ Examples:
 /// Parses a count from 1 to a million.
 pub(crate) fn count() -> RangedU64ValueParser<usize> {
     (1..=1_000_000).into()
+}
+
+/// Parses a count of messages, from 1 to a billion.
+pub(crate) fn many() -> RangedU64ValueParser<usize> {
+    (1..=1_000_000_000).into()
 }
 
 /// Parses the size of a message's data.

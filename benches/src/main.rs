@@ -65,6 +65,12 @@ fn run(cli: &Cli) -> Result<()> {
                 &workload::http::run(options, &cli.target, cli.timeout, interrupted)?,
             );
         }
+        Job::Aging(options) => {
+            return print(
+                cli,
+                &workload::aging::run(options, &cli.target, cli.timeout, interrupted)?,
+            );
+        }
         Job::Compare(options) => {
             let comparison = compare::run(options, &cli.target, cli.timeout, &interrupted)?;
             print(cli, &comparison)?;
@@ -77,7 +83,7 @@ fn run(cli: &Cli) -> Result<()> {
     };
     target::allow_sockets(workload.connections())?;
     let target = Target::new(&cli.target, cli.timeout)?;
-    let protocol = Moorline::new(target.key.clone())?;
+    let protocol = Moorline::new(target.key.clone())?.with_inboxes(workload.first_inbox());
     let mut fleet = Fleet::new(target.endpoint.clone(), protocol, cli.timeout, interrupted)?;
     let outcome = workload.run(&mut fleet, target.process);
     let report = Report {

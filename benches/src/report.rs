@@ -53,10 +53,13 @@ fn title(workload: &Workload) -> String {
         Workload::Idle(run) => {
             format!("idle: {} connections, each with two subscriptions", run.connections)
         }
-        Workload::Delivery(run) => format!(
-            "delivery: connections {}, {} messages a second, {} bytes",
-            run.connections, run.rate, run.size
-        ),
+        Workload::Delivery(run) => {
+            format!(
+                "delivery: {}{}",
+                run.load,
+                if run.inboxes { ", to inboxes with acks" } else { "" }
+            )
+        }
         Workload::Resume(run) => format!("resume: {} connections", run.connections),
         Workload::Storm(run) => format!("storm: {} connections cut at once", run.connections),
         Workload::Abuse(run) => format!(
@@ -106,12 +109,16 @@ fn abuse(f: &mut Formatter<'_>, outcome: &abuse::Outcome) -> fmt::Result {
     peak(f, outcome.peak_bytes)
 }
 
-fn peak(f: &mut Formatter<'_>, bytes: Option<u64>) -> fmt::Result {
+pub(crate) fn peak(f: &mut Formatter<'_>, bytes: Option<u64>) -> fmt::Result {
     let text = bytes.map(|bytes| format!("{} at the peak", HumanBytes(bytes)));
     row(f, "server memory", text.as_deref().unwrap_or(UNKNOWN))
 }
 
-fn throughput(f: &mut Formatter<'_>, outcome: &Throughput, noun: [&str; 2]) -> fmt::Result {
+pub(crate) fn throughput(
+    f: &mut Formatter<'_>,
+    outcome: &Throughput,
+    noun: [&str; 2],
+) -> fmt::Result {
     cost(f, "rate", &outcome.cost, noun)?;
     latency(f, "latency", &outcome.latency_ms)
 }

@@ -45,7 +45,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = cli::count())]
     rounds: usize,
     /// How long to measure each time. A warm-up of a quarter of that comes first
-    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = cli::span)]
+    #[arg(long, value_name = "TIME", default_value = "1500ms", value_parser = cli::span)]
     #[serde(rename = "seconds", serialize_with = "cli::seconds")]
     duration: Duration,
     /// How long `idle` holds its connections. The default takes in a round of heartbeats

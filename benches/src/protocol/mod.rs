@@ -30,6 +30,8 @@ pub(crate) enum Request<'a> {
     Subscribe { channel: Channel, from_start: bool },
     /// Publishes to a shared channel, if `keyed` with a new idempotency key.
     Publish { seq: u64, channel: usize, data: &'a [u8], keyed: bool },
+    /// Moves the client's cursor.
+    Ack { channel: Channel, offset: u64 },
     /// Answers [`Event::Heartbeat`].
     HeartbeatAck(u64),
     /// Ends the session.
@@ -49,6 +51,8 @@ pub(crate) enum Event<'a> {
     Published { seq: u64, offset: u64, id: u64 },
     /// A delivery.
     Message { channel: Channel, offset: u64, id: u64, data: &'a str },
+    /// The cursor is stored at this offset.
+    Acked { channel: Channel, offset: u64 },
     /// The server wants a sign of life.
     Heartbeat(u64),
     /// The server closed the connection in the normal way.
@@ -86,6 +90,11 @@ pub(crate) trait Protocol {
     const IS_BINARY: bool = false;
 
     fn log(&self) -> Log;
+
+    /// Whether subscriptions have a cursor, so that every message calls for a [`Request::Ack`].
+    fn has_cursors(&self) -> bool {
+        false
+    }
 
     /// What the server calls `channel`.
     fn name(&self, channel: Channel) -> String;

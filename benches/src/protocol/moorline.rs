@@ -27,13 +27,23 @@ pub(crate) struct Moorline {
     prefix: String,
     /// What lies between a publish's `seq` and its channel's number.
     channel_field: String,
+    /// If shared channels are inboxes, the client whose inbox is the first.
+    first_inbox: Option<Client>,
 }
 
 impl Moorline {
     pub(crate) fn new(key: Key) -> Result<Self> {
         let mut rng = ChaCha8Rng::seed_from_u64(getrandom::u64()?);
         let prefix = format!("{:08x}:", rng.next_u32());
-        Ok(Self { key, rng, channel_field: format!(r#","channel":"{prefix}"#), prefix })
+        let channel_field = format!(r#","channel":"{prefix}"#);
+        Ok(Self { key, rng, prefix, channel_field, first_inbox: None })
+    }
+
+    /// Makes the shared channels the inboxes of the clients from `first` on, if it is given. Anyone
+    /// may publish to them, and they are read with a cursor.
+    pub(crate) fn with_inboxes(self, first: Option<Client>) -> Self {
+        let prefix = if first.is_some() { name::inbox(&self.prefix) } else { self.prefix.clone() };
+        Self { first_inbox: first, channel_field: format!(r#","channel":"{prefix}"#), ..self }
     }
 
     pub(crate) fn decode<'a>(&self, text: &'a str) -> Result<Event<'a>> {
@@ -44,7 +54,8 @@ impl Moorline {
     fn token(&self, client: Client) -> String {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         static TOKENS: AtomicU64 = AtomicU64::new(0);
-        let shared = vec![format!("{}*", self.prefix)];
+        let pattern = format!("{}*", self.prefix);
+        let shared = vec![if self.has_cursors() { name::inbox(&pattern) } else { pattern }];
         self.key.sign(&Claims {
             sub: format!("{}{client}", self.prefix),
             iat: now.as_secs() as i64,
@@ -56,9 +67,12 @@ impl Moorline {
     }
 
     fn channel(&self, name: &str) -> Option<Channel> {
-        let number = |name: &str| name.strip_prefix(&self.prefix)?.parse().ok();
+        let number = |name: &str| name.strip_prefix(&self.prefix)?.parse::<usize>().ok();
         match name::inbox_owner(name) {
-            Some(user) => number(user).map(Channel::Private),
+            Some(user) => match self.first_inbox {
+                Some(first) => number(user)?.checked_sub(first).map(Channel::Shared),
+                None => number(user).map(Channel::Private),
+            },
             None => number(name).map(Channel::Shared),
         }
     }
@@ -75,6 +89,7 @@ impl Moorline {
             }
             "heartbeat" => Event::Heartbeat(fields.seq?),
             "subscribed" => Event::Subscribed { channel: channel()?, head: fields.head? },
+            "acked" => Event::Acked { channel: channel()?, offset: fields.offset? },
             // No key is ever used twice, so a duplicate is a message wrongly dropped.
             "published" if !fields.duplicate => {
                 Event::Published { seq: fields.seq?, offset: fields.offset?, id: id? }
@@ -95,10 +110,15 @@ impl Protocol for Moorline {
         Log::Whole
     }
 
+    fn has_cursors(&self) -> bool {
+        self.first_inbox.is_some()
+    }
+
     fn name(&self, channel: Channel) -> String {
-        match channel {
-            Channel::Shared(number) => format!("{}{number}", self.prefix),
-            Channel::Private(client) => name::inbox(&format!("{}{client}", self.prefix)),
+        match (channel, self.first_inbox) {
+            (Channel::Shared(number), None) => format!("{}{number}", self.prefix),
+            (Channel::Shared(number), Some(first)) => self.name(Channel::Private(first + number)),
+            (Channel::Private(client), _) => name::inbox(&format!("{}{client}", self.prefix)),
         }
     }
 
@@ -112,13 +132,20 @@ impl Protocol for Moorline {
             }
             Request::Subscribe { channel, from_start } => {
                 json::string(out, r#"{"type":"subscribe","channel":"#, &self.name(channel));
+                if self.has_cursors() {
+                    out.extend_from_slice(br#","cursor":"device""#);
+                }
                 if from_start {
                     out.extend_from_slice(br#","after":{"offset":0}"#);
                 }
             }
             Request::Publish { seq, channel, data, keyed } => {
                 json::number(out, r#"{"type":"publish","seq":"#, seq);
-                json::number(out, &self.channel_field, channel as u64);
+                json::number(
+                    out,
+                    &self.channel_field,
+                    (self.first_inbox.unwrap_or(0) + channel) as u64,
+                );
                 out.extend_from_slice(br#"","data":"#);
                 out.extend_from_slice(data);
                 if keyed {
@@ -126,6 +153,10 @@ impl Protocol for Moorline {
                     write_key(&mut self.rng, out);
                     out.extend_from_slice(br#""}"#);
                 }
+            }
+            Request::Ack { channel, offset } => {
+                json::string(out, r#"{"type":"ack","channel":"#, &self.name(channel));
+                json::number(out, r#","offset":"#, offset);
             }
             Request::HeartbeatAck(seq) => {
                 json::number(out, r#"{"type":"heartbeat_ack","seq":"#, seq);

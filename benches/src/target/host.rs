@@ -5,6 +5,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+pub(super) use self::linux::uncache;
+
 /// Open files that a generator or a server needs besides its clients' sockets.
 const SPARE_FILES: u64 = 64;
 
@@ -29,34 +31,70 @@ pub(crate) fn allow_sockets(sockets: usize) -> Result<()> {
 
 /// Calls `spawn` on `count` cores, which the child and all its threads inherit, then moves this
 /// thread to another core. With too few cores for that, nothing is pinned.
-#[cfg(target_os = "linux")]
 pub(super) fn apart<T>(
     count: usize,
     spawn: impl FnOnce() -> Result<T>,
 ) -> Result<(T, Option<Placement>)> {
+    let cores = linux::allowed_cores()?;
+    // The generator takes the first core, which tends to serve interrupts.
+    let placement = (cores.len() > count)
+        .then(|| Placement { generator_core: cores[0], server_cores: cores[1..=count].to_vec() });
+    Ok((again(placement.as_ref(), spawn)?, placement))
+}
+
+/// As [`apart`], on the cores that it chose.
+pub(super) fn again<T>(
+    placement: Option<&Placement>,
+    spawn: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let Some(placement) = placement else { return spawn() };
+    linux::pin(&placement.server_cores)?;
+    let child = spawn()?;
+    linux::pin(&[placement.generator_core])?;
+    Ok(child)
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::fs::File;
+
+    use anyhow::Result;
+    use rustix::fs::{Advice, fadvise};
     use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-    let allowed = sched_getaffinity(None)?;
-    let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
-    if cores.len() <= count {
-        return Ok((spawn()?, None));
+    pub(super) fn allowed_cores() -> Result<Vec<usize>> {
+        let allowed = sched_getaffinity(None)?;
+        Ok((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect())
     }
-    let pin = |cores: &[usize]| {
+
+    pub(super) fn pin(cores: &[usize]) -> Result<()> {
         let mut set = CpuSet::new();
         cores.iter().for_each(|&core| set.set(core));
-        sched_setaffinity(None, &set)
-    };
-    // The generator takes the first core, which tends to serve interrupts.
-    let placement = Placement { generator_core: cores[0], server_cores: cores[1..=count].to_vec() };
-    pin(&placement.server_cores)?;
-    let child = spawn()?;
-    pin(&[placement.generator_core])?;
-    Ok((child, Some(placement)))
+        Ok(sched_setaffinity(None, &set)?)
+    }
+
+    /// Drops a file from the page cache.
+    pub(crate) fn uncache(file: &File) -> Result<()> {
+        file.sync_all()?;
+        Ok(fadvise(file, 0, None, Advice::DontNeed)?)
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn apart<T>(_: usize, _: impl FnOnce() -> Result<T>) -> Result<(T, Option<Placement>)> {
-    anyhow::bail!("measuring needs Linux")
+mod linux {
+    use anyhow::{Result, bail};
+
+    pub(super) fn allowed_cores() -> Result<Vec<usize>> {
+        bail!("measuring needs Linux")
+    }
+
+    pub(super) fn pin(_: &[usize]) -> Result<()> {
+        allowed_cores().map(drop)
+    }
+
+    pub(crate) fn uncache(_: &std::fs::File) -> Result<()> {
+        allowed_cores().map(drop)
+    }
 }
 
 /// Says so if syncs to `directory` cost nothing, which would flatter the figures.

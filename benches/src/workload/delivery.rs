@@ -3,6 +3,7 @@
 //! Message `n`, counted from 0 and stamped so, is the next for channel `n % connections`. A channel
 //! always has the same publisher, so its order is known.
 
+use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -20,6 +21,17 @@ use crate::protocol::{Channel, Client, Event, Log, Protocol, Request};
 
 /// The most data that awaits delivery, all of which may wait in the generator's memory.
 const WINDOW_BYTES: usize = 256 << 20;
+
+#[derive(Debug, Args, Serialize)]
+#[group(skip)]
+pub(crate) struct Command {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) load: Options,
+    /// Publish to the readers' inboxes, which they follow with a cursor, acknowledging each message
+    #[arg(long)]
+    pub(crate) inboxes: bool,
+}
 
 #[derive(Debug, Args, Serialize)]
 #[group(skip)]
@@ -42,7 +54,30 @@ pub(crate) struct Options {
     pub(crate) duration: Duration,
 }
 
+impl Options {
+    pub(crate) fn sockets(&self) -> usize {
+        self.connections + self.publishers
+    }
+}
+
+impl Display for Options {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { connections, rate, size, .. } = self;
+        write!(f, "connections {connections}, {rate} messages a second, {size} bytes")
+    }
+}
+
 pub(crate) fn run(
+    options: &Options,
+    fleet: &mut Fleet<impl Protocol>,
+    server: Option<Process>,
+) -> Result<Throughput> {
+    run_after(&[], options, fleet, server)
+}
+
+/// Runs it on channels of which the first already have messages up to these `heads`.
+pub(super) fn run_after(
+    heads: &[u64],
     options: &Options,
     fleet: &mut Fleet<impl Protocol>,
     server: Option<Process>,
@@ -52,13 +87,14 @@ pub(crate) fn run(
     session::join(fleet, options.connections, own)?;
     server.map(Process::settle).transpose()?;
     let meter = Meter::start(server)?;
-    let mut step = Delivery::new(options, fleet.protocol().log(), publishers);
+    let mut step = Delivery::new(options, heads, fleet.protocol(), publishers);
     fleet.run("delivering", options.duration, &mut step)?;
     Ok(Throughput { cost: meter.finish(step.delivered)?, latency_ms: step.latencies.percentiles() })
 }
 
 struct Delivery<'a> {
     options: &'a Options,
+    heads: &'a [u64],
     log: Log,
     /// The readers follow them.
     publishers: Range<Client>,
@@ -72,14 +108,29 @@ struct Delivery<'a> {
     answers: Vec<(u64, Sequence)>,
     /// By channel, likewise.
     received: Vec<(u64, Sequence)>,
+    /// By channel, how far its cursor is stored. Empty if there are no cursors.
+    cursors: Vec<u64>,
+    /// Channels and offsets to acknowledge.
+    acks_due: Vec<(usize, u64)>,
+    /// Messages that were delivered and that their cursor has yet to pass.
+    unacked: u64,
     latencies: Latencies,
 }
 
 impl<'a> Delivery<'a> {
-    fn new(options: &'a Options, log: Log, publishers: Range<Client>) -> Self {
+    fn new(
+        options: &'a Options,
+        heads: &'a [u64],
+        protocol: &impl Protocol,
+        publishers: Range<Client>,
+    ) -> Self {
         Self {
             options,
-            log,
+            heads,
+            log: protocol.log(),
+            cursors: vec![0; if protocol.has_cursors() { options.connections } else { 0 }],
+            acks_due: Vec::new(),
+            unacked: 0,
             answers: vec![Default::default(); publishers.len()],
             publishers,
             payload: Payload::new(options.size),
@@ -100,6 +151,12 @@ impl<'a> Delivery<'a> {
 
 impl Step for Delivery<'_> {
     fn act(&mut self, now: Nanos, clients: &mut Clients<impl Protocol>) -> Result<Next> {
+        for (channel, offset) in self.acks_due.drain(..) {
+            clients.send(
+                self.publishers.end + channel,
+                Request::Ack { channel: Channel::Shared(channel), offset },
+            );
+        }
         let window = (WINDOW_BYTES / self.options.size) as u64;
         while self.sent < self.total.min(self.delivered + window) {
             if self.due_time(self.sent) > now {
@@ -114,7 +171,9 @@ impl Step for Delivery<'_> {
             clients.send(self.publishers.start + publisher, request);
             self.sent += 1;
         }
-        Ok(Next::done_if(self.answered == self.total && self.delivered == self.total))
+        Ok(Next::done_if(
+            self.answered == self.total && self.delivered == self.total && self.unacked == 0,
+        ))
     }
 
     fn hear(&mut self, now: Nanos, client: Client, event: Event<'_>, text: &str) -> Result<()> {
@@ -132,10 +191,23 @@ impl Step for Delivery<'_> {
                 let (number, (sent, received)) =
                     (stamp / channels + 1, &mut self.received[channel]);
                 received.next(number, *sent).context("messages")?;
-                let is_in_place = self.log.allows(offset, number);
+                let is_in_place =
+                    self.log.allows(offset, self.heads.get(channel).unwrap_or(&0) + number);
                 ensure!(is_in_place, "lost or doubled: message {number} has offset {offset}");
                 self.latencies.record(now - self.due_time(stamp));
                 self.delivered += 1;
+                if !self.cursors.is_empty() {
+                    self.acks_due.push((channel, offset));
+                    self.unacked += 1;
+                }
+            }
+            // One may cover several acks, and no ack is repeated.
+            Event::Acked { channel: Channel::Shared(channel), offset }
+                if client == self.publishers.end + channel
+                    && self.cursors.get(channel).is_some_and(|&cursor| cursor < offset)
+                    && offset <= self.received[channel].1.seen() =>
+            {
+                self.unacked -= offset - std::mem::replace(&mut self.cursors[channel], offset);
             }
             _ => return unexpected(event, text),
         }
@@ -150,6 +222,8 @@ impl Step for Delivery<'_> {
         let mut all = (self.publishers.start..).zip(self.answers.iter().chain(&self.received));
         all.try_for_each(|(client, &(sent, got))| {
             got.complete(sent).with_context(|| format!("connection {client}"))
-        })
+        })?;
+        ensure!(self.unacked == 0, "lost: {} acks were never answered", self.unacked);
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! What clients do. A workload is a few [`Step`](crate::net::Step)s, some of them measured.
 
 pub(crate) mod abuse;
+pub(crate) mod aging;
 mod broadcast;
 pub(crate) mod delivery;
 pub(crate) mod fanout;
@@ -19,7 +20,7 @@ use serde::Serialize;
 
 use crate::measure::{Cost, Percentiles, Process};
 use crate::net::Fleet;
-use crate::protocol::Protocol;
+use crate::protocol::{Client, Protocol};
 
 /// A workload with its options.
 #[derive(Debug, Serialize, Subcommand)]
@@ -47,7 +48,7 @@ pub(crate) enum Workload {
     ///
     /// A few publishers send at a fixed rate in all, to one connection after another. Latency runs
     /// from the time a message was due. Each must arrive once, in order and unchanged.
-    Delivery(delivery::Options),
+    Delivery(delivery::Command),
     /// Resume sessions at the pace that the server takes them: CPU per resume
     ///
     /// Each dials, resumes, subscribes to its two channels again, and gets the one message that it
@@ -93,10 +94,18 @@ impl Workload {
             Self::Idle(options) => options.connections + 1,
             Self::Publish(options) => options.connections + read_back::readers(options.channels),
             Self::Fanout(options) => options.subscribers + 1,
-            Self::Delivery(options) => options.connections + options.publishers,
+            Self::Delivery(options) => options.load.sockets(),
             Self::Resume(options) => options.connections + 1,
             Self::Storm(options) => options.connections + 1,
             Self::Abuse(options) => options.connections(),
+        }
+    }
+
+    /// If it is about inboxes, the client whose inbox stands for the first shared channel.
+    pub(crate) fn first_inbox(&self) -> Option<Client> {
+        match self {
+            Self::Delivery(options) if options.inboxes => Some(options.load.publishers),
+            _ => None,
         }
     }
 
@@ -110,7 +119,9 @@ impl Workload {
             Self::Idle(options) => Outcome::Idle(idle::run(options, fleet, server, || Ok(()))?),
             Self::Publish(options) => Outcome::Publish(publish::run(options, fleet, server)?),
             Self::Fanout(options) => Outcome::Fanout(fanout::run(options, fleet, server)?),
-            Self::Delivery(options) => Outcome::Delivery(delivery::run(options, fleet, server)?),
+            Self::Delivery(options) => {
+                Outcome::Delivery(delivery::run(&options.load, fleet, server)?)
+            }
             Self::Resume(options) => Outcome::Resume(resume::run(options, fleet, server)?),
             Self::Storm(options) => Outcome::Storm(storm::run(options, fleet, server)?),
             Self::Abuse(options) => Outcome::Abuse(abuse::run(options, fleet, server)?),

@@ -1,8 +1,10 @@
 //! A server process that does not outlive its owner.
 
+mod restart;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
@@ -15,6 +17,7 @@ use crate::measure::Process;
 const LOG_LINES_SHOWN: usize = 10;
 
 pub(super) struct Child {
+    command: Command,
     process: process::Child,
     log: PathBuf,
     /// The words that it prints and that are URLs on loopback.
@@ -24,7 +27,24 @@ pub(super) struct Child {
 impl Child {
     /// Starts `command` with its standard error going to the file `log`.
     pub(super) fn spawn(mut command: Command, log: PathBuf) -> Result<Self> {
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?);
+        let (process, urls) = Self::start(&mut command, &log)?;
+        Ok(Self { command, process, log, urls })
+    }
+
+    /// Its data is about to be deleted or is meant to see a crash, so no stop is gentler.
+    fn kill(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+
+    /// Starts it again once it is killed.
+    fn respawn(&mut self) -> Result<()> {
+        (self.process, self.urls) = Self::start(&mut self.command, &self.log)?;
+        Ok(())
+    }
+
+    fn start(command: &mut Command, log: &Path) -> Result<(process::Child, Receiver<String>)> {
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(log)?);
         let process = command.spawn();
         let program = command.get_program().display();
         let mut process = process.with_context(|| format!("cannot start {program}"))?;
@@ -37,7 +57,7 @@ impl Child {
                 urls.for_each(|url| _ = found.send(url.to_owned()));
             }
         });
-        Ok(Self { process, log, urls })
+        Ok((process, urls))
     }
 
     pub(super) fn process(&self) -> Process {
@@ -62,9 +82,7 @@ impl Child {
 }
 
 impl Drop for Child {
-    /// Its data is about to be deleted, so a gentler stop has nothing to save.
     fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
+        self.kill();
     }
 }
