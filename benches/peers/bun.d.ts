@@ -14,7 +14,10 @@ declare module "bun" {
   export function serve(options: {
     hostname: string;
     port: number;
-    routes: Record<string, (request: Request & { params: Record<string, string> }, server: Server) => Promise<Response>>;
+    routes: Record<
+      string,
+      (request: Request & { params: Record<string, string> }, server: Server) => Promise<Response>
+    >;
     fetch(request: Request, server: Server): Response | undefined;
     websocket: { open(socket: Socket): void; message(socket: Socket, text: string): void };
   }): Server;
