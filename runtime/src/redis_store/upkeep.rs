@@ -12,7 +12,7 @@ use moorline_core::quota::Spending;
 use moorline_core::rate::Allowance;
 use moorline_core::store::engine::Transaction;
 use moorline_core::store::engine::append::instant;
-use moorline_core::store::engine::backlog::patterns;
+use moorline_core::store::engine::backlog::{Backlogs, patterns};
 use moorline_core::store::engine::cursors::Cursors;
 use moorline_core::store::engine::logs::STEP_WORK;
 use moorline_core::store::engine::seats::Vigil;
@@ -84,6 +84,18 @@ impl RedisStore {
     pub(super) fn enrol(&mut self) -> Result<()> {
         let config = self.node.config.clone();
         config.webhooks.iter().try_for_each(|hook| self.enrol_webhook(hook))?;
+        let known = self.work(|draft| {
+            let hooks = draft.survey::<Name>(Span::within(Key::WebhooksInOrder, []))?;
+            hooks
+                .into_iter()
+                .map(|hook| Ok((draft.lag(&hook)?.channels, hook)))
+                .collect::<Step<Vec<_>>>()
+        })?;
+        for (channels, name) in known {
+            if channels > 0 && config.webhooks.iter().all(|hook| hook.name != name) {
+                crate::store::warn_of_removal(&name, channels);
+            }
+        }
         self.work(|draft| {
             let credible = credibly_forgotten(&config, draft.time.wall);
             for field in Kind::ALL.map(forgotten) {

@@ -41,6 +41,7 @@ use moorline_core::store::{Event, Notice, Reading, Reply, Request, SteadyClock};
 use moorline_core::time::{Instant, Now, WallTime};
 use rusqlite::Connection;
 
+pub(crate) use backlog::warn_of_removal;
 pub use db::FORMAT;
 pub(crate) use db::format_of;
 pub use room::{Disk, Survey};

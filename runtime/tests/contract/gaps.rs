@@ -136,6 +136,7 @@ fn a_wiped_store_is_a_reset_even_once_offsets_have_passed_the_readers() {
     let (seen, session) = (server.fill("c", 2).remove(1), server.user("ann"));
     let home = server.kill();
     fs::remove_dir_all(home.path("data")).unwrap();
+    home.redis().inspect(|redis| redis.run("FLUSHALL"));
     let server = home.start();
     server.try_resume(&session, json!({})).expect_close(4410);
 
@@ -155,15 +156,20 @@ fn copy_dir(from: &Path, to: &Path) {
     }
 }
 
-/// Runs `lost` against the server, then puts back the files as they were before it.
+/// Runs `lost` against the server, then puts back the store as it was before it.
 fn roll_back<T>(server: Server, lost: impl FnOnce(&Server) -> T) -> (Server, T) {
     let home = server.kill();
     copy_dir(&home.path("data"), &home.path("backup"));
+    if let Some(redis) = home.redis() {
+        let keys: Vec<String> = redis.ask("KEYS *");
+        keys.iter().for_each(|key| redis.run(&format!("COPY {key} {key} DB 1")));
+    }
     let server = home.start();
     let result = lost(&server);
     server.kill();
     fs::remove_dir_all(home.path("data")).unwrap();
     fs::rename(home.path("backup"), home.path("data")).unwrap();
+    home.redis().inspect(|redis| redis.run("SWAPDB 0 1"));
     (home.start(), result)
 }
 

@@ -56,7 +56,7 @@ fn sub_reports_a_gap_and_a_restart_and_stops_quietly_at_ctrl_c() {
 
     let (address, home) = (server.address.to_string(), server.kill());
     let mut again = command(&home, &["serve", "--listen", &address, "--api-listen", ANY_PORT]);
-    let server = home.start_with(again.env("MOORLINE_API_KEY", API_KEY));
+    let server = home.start_with(home.equip(&mut again));
     server.post("c", 3);
     eventually("it prints again", || sub.stdout().lines().count() == 2);
     sub.signal(Signal::INT);

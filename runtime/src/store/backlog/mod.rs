@@ -9,6 +9,7 @@ use moorline_core::store::backlog::{Lag, Setback, Step};
 use moorline_core::store::engine::backlog::{Backlogs, Behind};
 use moorline_core::store::engine::watchers::Topic;
 
+pub(crate) use self::roster::warn_of_removal;
 use super::{Result, Store, db};
 
 impl Backlogs for Store {

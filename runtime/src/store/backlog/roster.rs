@@ -27,11 +27,7 @@ impl Store {
                 self.db.run("DELETE FROM webhooks WHERE name = ?", [name])?;
                 continue;
             }
-            tracing::warn!(
-                webhook = &**name,
-                channels,
-                "this webhook is no longer configured; what it has not been sent may now expire"
-            );
+            warn_of_removal(name, *channels);
             self.db.run("UPDATE webhooks SET patterns = '' WHERE name = ?", [name])?;
         }
         for hook in self.config.webhooks.iter() {
@@ -79,4 +75,13 @@ impl Store {
             .all(sql, [channel], |row| Ok((row.get::<_, Name>(0)?, row.get::<_, i64>(1)?)))?;
         gone.into_iter().try_for_each(|(hook, at)| self.count_backlog(&hook, at - head as i64, -1))
     }
+}
+
+/// The `webhook` has gone from the configuration while it was behind in so many `channels`.
+pub(crate) fn warn_of_removal(webhook: &str, channels: u64) {
+    tracing::warn!(
+        webhook,
+        channels,
+        "this webhook is no longer configured; what it has not been sent may now expire"
+    );
 }

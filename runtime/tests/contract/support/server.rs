@@ -33,8 +33,8 @@ impl Home {
         self.0.path().join(name)
     }
 
-    pub(crate) fn redis(&self) -> &redis::Redis {
-        self.1.get_or_init(redis::Redis::durable)
+    pub(crate) fn redis(&self) -> Option<&redis::Redis> {
+        redis::chosen().map(|_| self.1.get_or_init(redis::Redis::durable))
     }
 
     /// The binary with these arguments and no variables.
@@ -54,11 +54,14 @@ impl Home {
     /// The same with the tests' secrets.
     pub(crate) fn serve(&self) -> Command {
         let mut command = self.serve_without_secrets();
-        command.env("MOORLINE_SECRET", SECRET).env("MOORLINE_API_KEY", API_KEY);
-        if redis::chosen().is_some() {
-            command.env("MOORLINE_REDIS_URL", self.redis().url());
-        }
+        self.equip(&mut command);
         command
+    }
+
+    /// Gives a `serve` the tests' secrets, and the store that the run is for.
+    pub(crate) fn equip<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.envs(self.redis().map(|redis| ("MOORLINE_REDIS_URL", redis.url())));
+        command.env("MOORLINE_SECRET", SECRET).env("MOORLINE_API_KEY", API_KEY)
     }
 
     pub(crate) fn start(&self) -> Server {
