@@ -3,6 +3,7 @@
 //! They are made and given up together. So a wait for the replicas on the first says something
 //! about the notices that came on the second.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -65,8 +66,8 @@ impl Dialler {
 
     pub(super) fn dial(&mut self) -> Result<Link> {
         let is_under_sentinel = !self.url.sentinels.is_empty();
-        let primary =
-            if is_under_sentinel { self.ask_sentinels()? } else { self.url.primary.clone() };
+        let (primary, replicas) =
+            if is_under_sentinel { self.ask_sentinels()? } else { (self.url.primary.clone(), 0) };
         let topics = format!("{}{}:", self.settings.prefix, primary.redis_settings().db());
         let mut connection = self.connect(&primary)?;
         // Before the listener, whose complaint about a wrong server would be less clear.
@@ -76,7 +77,7 @@ impl Dialler {
             listener: Listener::new(topics.clone()),
             settings: self.settings.clone(),
             is_under_sentinel,
-            replicas: 0,
+            replicas,
             topics,
         };
         link.check_rights()?;
@@ -84,16 +85,16 @@ impl Dialler {
         Ok(link)
     }
 
+    /// Gives the primary, and how many replicas could be promoted in its place.
+    ///
     /// Each dial starts with another Sentinel, since one that is cut off may name an old primary.
-    fn ask_sentinels(&mut self) -> Result<ConnectionInfo> {
+    fn ask_sentinels(&mut self) -> Result<(ConnectionInfo, usize)> {
         self.url.sentinels.rotate_left(1);
         let mut answers = Vec::new();
         for sentinel in &self.url.sentinels {
-            let mut ask = redis::cmd("SENTINEL");
-            ask.arg("get-master-addr-by-name").arg(&self.url.service);
-            let answer = self.connect(sentinel).and_then(|mut it| Ok(ask.query(&mut it)?));
+            let answer = self.connect(sentinel).and_then(|mut it| ask(&mut it, &self.url.service));
             let cause = match answer {
-                Ok(Some((host, port))) => {
+                Ok(Some((host, port, heirs))) => {
                     let mut address = self.url.primary.addr().clone();
                     if let ConnectionAddr::Tcp(old_host, old_port)
                     | ConnectionAddr::TcpTls { host: old_host, port: old_port, .. } =
@@ -101,7 +102,7 @@ impl Dialler {
                     {
                         (*old_host, *old_port) = (host, port);
                     }
-                    return Ok(self.url.primary.clone().set_addr(address));
+                    return Ok((self.url.primary.clone().set_addr(address), heirs));
                 }
                 Ok(None) => "it knows no primary of that name".into(),
                 Err(error) => error.to_string(),
@@ -134,6 +135,22 @@ impl Dialler {
         connection.set_write_timeout(Some(REPLY))?;
         Ok(connection)
     }
+}
+
+/// The primary's host and port, and the number of its heirs. Those are counted first: one that has
+/// been promoted stops counting only once it is named as the primary.
+fn ask(sentinel: &mut Connection, service: &str) -> Result<Option<(String, u16, usize)>> {
+    let question = |what: &str| redis::cmd("SENTINEL").arg(what).arg(service).clone();
+    let replicas = question("replicas").query::<Vec<HashMap<String, String>>>(sentinel);
+    let Some((host, port)) = question("get-master-addr-by-name").query(sentinel)? else {
+        return Ok(None);
+    };
+    let is_heir = |replica: &&HashMap<String, String>| {
+        let fact = |name: &str| replica.get(name).map_or("", String::as_str);
+        !fact("flags").split(',').any(|flag| flag == "s_down" || flag == "disconnected")
+            && fact("master-link-status") == "ok"
+    };
+    Ok(Some((host, port, replicas?.iter().filter(is_heir).count())))
 }
 
 impl Link {

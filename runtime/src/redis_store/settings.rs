@@ -22,7 +22,7 @@ pub struct RedisSettings {
     #[serde(deserialize_with = "prefix")]
     pub prefix: String,
     /// The replicas that must have each write. By default those that are connected and keeping
-    /// up, and at least one if there is any or Sentinel is used.
+    /// up, or that Sentinel could promote; and at least one if there is any or Sentinel is used.
     pub replicas: Option<usize>,
     /// Trust a Redis that hides its settings, whose provider promises to keep what it has confirmed.
     pub assume_durable: bool,

@@ -79,8 +79,10 @@ impl Link {
         if !self.settings.accept_data_loss {
             self.check_durability(&info)?;
         }
-        // A primary that Sentinel has replaced has no replicas, and must not go on alone.
-        let least = usize::from(self.is_under_sentinel || info.replicas().next().is_some());
+        // A replica that leaves may be one that Sentinel is promoting, so there the number falls only
+        // with a new link, for which Sentinel is asked. A primary that it has replaced has none.
+        let has_any = info.replicas().next().is_some();
+        let least = if self.is_under_sentinel { self.replicas.max(1) } else { has_any.into() };
         let keeping_up = info.replicas().filter(|&is_keeping_up| is_keeping_up).count();
         self.replicas = self.settings.replicas.unwrap_or(keeping_up.max(least));
 

@@ -58,6 +58,31 @@ fn sentinel_leads_to_the_new_primary_which_has_all_that_was_answered() {
 
 #[test]
 #[ignore = "needs Redis"]
+fn a_failover_on_demand_loses_nothing_though_the_old_primary_keeps_a_replica_for_a_while() {
+    let primary = Redis::durable();
+    let (_replicas, sentinel) = ([primary.replica(), primary.replica()], primary.sentinel(""));
+    wait("it knows both", || {
+        let replicas: Vec<Vec<String>> = sentinel.ask("SENTINEL replicas main");
+        replicas.concat().windows(2).filter(|it| *it == ["master-link-status", "ok"]).count() == 2
+    });
+    let url = format!("redis+sentinel://127.0.0.1:{}/main", sentinel.port);
+    let mut rig = Rig::at(Place { settings: settings(&url), ..Place::new() }, Config::default());
+    sentinel.run("SENTINEL FAILOVER main");
+    let mut answered = Vec::new();
+    wait("the new primary has answered", || {
+        let has_switched = !sentinel.ask::<String>("INFO").contains(&format!(":{},", primary.port));
+        answered.push(answered.len().to_string());
+        // Each time with a survey, which sees that a replica has left.
+        rig.now = rig.now + SECOND;
+        rig.execute(Vec::new());
+        rig.publish_at_last(&answered[answered.len() - 1]);
+        has_switched
+    });
+    assert_eq!(rig.kept("c"), answered);
+}
+
+#[test]
+#[ignore = "needs Redis"]
 fn under_sentinel_a_primary_whose_replica_was_promoted_acknowledges_nothing() {
     let primary = Redis::durable();
     let (replica, sentinel) = (primary.replica(), primary.sentinel(""));
