@@ -10,6 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use moorline::tls::TlsFiles;
 use moorline::{Server, Settings};
 use moorline_core::ws::{self, Decoder, Frame, Kind, Role};
 use serde_json::Value;
@@ -46,8 +47,13 @@ impl Gateway {
 }
 
 fn bench(args: &str) -> io::Result<Output> {
+    command(args).output()
+}
+
+fn command(args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_moorline-bench"));
-    command.args(args.split(' ')).env("MOORLINE_SECRET", SECRET).output()
+    command.args(args.split(' ')).env("MOORLINE_SECRET", SECRET);
+    command
 }
 
 #[track_caller]
@@ -148,6 +154,22 @@ fn faults_fail_the_run(args: &str, kind: &'static str) -> Result<()> {
     let url =
         Relay { fault: Fault::Lose, kind, offset: 5, spent: Arc::default() }.start(&gateway)?;
     assert_fails(&format!("{args} --url {url} --timeout 5s"), "lost: 1 of 5 never came, from 5 on")
+}
+
+#[test]
+fn workloads_run_over_tls() -> Result<()> {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, made.cert.pem() + &made.signing_key.serialize_pem())?;
+    let files = TlsFiles { cert: file.path().into(), key: file.path().into(), ocsp: None };
+    let gateway = Gateway::start(|settings| settings.tls = Some(files))?;
+    let url = gateway.server.url();
+    for args in ["idle --connections 100 --duration 1ms", &format!("{PUBLISH} --size 200000")] {
+        let output =
+            command(&format!("{args} --url {url}")).env("MOORLINE_CA", file.path()).output()?;
+        assert!(output.status.success(), "{output:?}");
+    }
+    Ok(())
 }
 
 #[test]

@@ -6,8 +6,10 @@ use std::mem;
 use anyhow::{Result, bail, ensure};
 use mio::net::TcpStream;
 use moorline_core::ws::{self, Decoder, Frame, Kind, Role};
+use rustls::ClientConnection;
 
 use super::Endpoint;
+use super::tls::Secured;
 use crate::payload;
 
 /// A fixed mask costs the server the same work as a random one, whose purpose is to keep scripts
@@ -19,6 +21,7 @@ const MAX_FRAME: usize = 2 * payload::MAX_SIZE;
 #[derive(Debug)]
 pub(super) struct Link {
     pub(super) stream: TcpStream,
+    tls: Option<Box<ClientConnection>>,
     /// The HTTP response so far, until it is whole.
     response: Option<Vec<u8>>,
     decoder: Decoder,
@@ -41,6 +44,7 @@ impl Link {
     pub(super) fn connect(endpoint: &Endpoint, client: usize) -> Result<Self> {
         Ok(Self {
             stream: TcpStream::from_std(endpoint.dial(client, false)?.into()),
+            tls: endpoint.session()?,
             response: Some(Vec::new()),
             decoder: Decoder::default(),
             between_messages: false,
@@ -52,7 +56,7 @@ impl Link {
 
     /// Reads once. Gives nothing if nothing has arrived.
     pub(super) fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Result<&'a mut [u8]> {
-        match self.stream.read(buffer) {
+        match Secured(self.tls.as_deref_mut(), &mut self.stream).read(buffer) {
             Ok(0) => bail!("the server hung up"),
             Ok(length) => Ok(&mut buffer[..length]),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(&mut []),
@@ -103,8 +107,14 @@ impl Link {
 
     /// Writes as much as the socket takes.
     pub(super) fn flush(&mut self) -> Result<()> {
-        while self.written < self.output.len() {
-            match self.stream.write(&self.output[self.written..]) {
+        let mut stream = Secured(self.tls.as_deref_mut(), &mut self.stream);
+        loop {
+            let outcome = match &self.output[self.written..] {
+                [] => stream.flush().map(|()| 0),
+                rest => stream.write(rest),
+            };
+            match outcome {
+                Ok(0) => break,
                 Ok(length) => self.written += length,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 // The next read fails too, and counts as a refusal.

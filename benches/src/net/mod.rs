@@ -4,6 +4,7 @@
 mod endpoint;
 mod fleet;
 mod link;
+mod tls;
 
 use anyhow::{Result, bail};
 

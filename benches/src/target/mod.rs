@@ -19,6 +19,9 @@ use crate::cli;
 use crate::measure::Process;
 use crate::net::Endpoint;
 
+/// The file with the certificate and key of a server that is started with TLS.
+const CERTIFICATE: &str = "tls.pem";
+
 #[derive(Debug, Args)]
 #[group(skip)]
 pub(crate) struct Options {
@@ -32,9 +35,12 @@ pub(crate) struct Options {
     /// The server's threads. It gets a core for each, if that leaves one for the generator
     #[arg(long, global = true, value_name = "N", default_value_t = 1, value_parser = cli::count())]
     threads: usize,
-    /// Use the gateway running at this ws:// URL, whose secret is in MOORLINE_SECRET. Nothing is
-    /// started or pinned, and what is published stays there until it expires
-    #[arg(long, global = true, conflicts_with_all = ["server", "data_dir", "threads"])]
+    /// Give its client port TLS, with a P-256 key. Every handshake is a full one
+    #[arg(long, global = true)]
+    tls: bool,
+    /// Use the gateway running at this URL, whose secret is in MOORLINE_SECRET (and private CA in the file
+    /// MOORLINE_CA). Nothing is started or pinned, and what is published stays there until it expires
+    #[arg(long, global = true, conflicts_with_all = ["server", "data_dir", "threads", "tls"])]
     url: Option<Endpoint>,
     /// That gateway's process on this machine, for its CPU time and memory
     #[arg(long, global = true, requires = "url")]
@@ -71,6 +77,7 @@ impl Target {
         let secret = env::var("MOORLINE_SECRET")
             .context("--url needs the gateway's token secret in MOORLINE_SECRET")?;
         let key = Key::new(secret.as_bytes()).context("MOORLINE_SECRET")?;
+        let endpoint = endpoint.trusting(env::var_os("MOORLINE_CA").map(PathBuf::from))?;
         let process = options.pid.map(Process);
         process.map(Process::rss).transpose().context("--pid")?;
         Ok(Self { endpoint, key, process, placement: None, started: None, api_key: String::new() })
@@ -116,6 +123,12 @@ impl Target {
             .env("MOORLINE_SECRET", &secret)
             .env("MOORLINE_CONFIG", file)
             .env("MOORLINE_API_KEY", &api_key);
+        if options.tls {
+            let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
+            let file = directory.path().join(CERTIFICATE);
+            std::fs::write(&file, made.cert.pem() + &made.signing_key.serialize_pem())?;
+            command.env("MOORLINE_TLS_CERT", &file).env("MOORLINE_TLS_KEY", &file);
+        }
         Self::launch(options, timeout, command, directory, [secret, api_key])
     }
 
@@ -126,6 +139,7 @@ impl Target {
         timeout: Duration,
         command: impl FnOnce(&Path) -> Result<Command>,
     ) -> Result<Self> {
+        ensure!(!options.tls, "other servers are measured without TLS");
         let directory = options.directory()?;
         let (command, unused) = (command(directory.path())?, [random_secret()?, String::new()]);
         Self::launch(options, timeout, command, directory, unused)
@@ -140,8 +154,9 @@ impl Target {
     ) -> Result<Self> {
         let log = directory.path().join("log");
         let (child, placement) = host::apart(options.threads, || Child::spawn(command, log))?;
+        let endpoint: Endpoint = child.url(timeout).inspect_err(|_| child.show_log())?.parse()?;
         Ok(Self {
-            endpoint: child.url(timeout).inspect_err(|_| child.show_log())?.parse()?,
+            endpoint: endpoint.trusting(Some(directory.path().join(CERTIFICATE)))?,
             key: Key::new(secret.as_bytes())?,
             process: Some(child.process()),
             placement,
