@@ -10,6 +10,7 @@ DROP INDEX sessions_by_user;
 CREATE INDEX sessions_by_user ON sessions (user, holder, since);
 
 CREATE INDEX cursors_by_user ON cursors (user);
+DROP INDEX marks_by_expiry;
 
 -- One row, from when it is first asked for.
 CREATE TABLE epoch (id INTEGER NOT NULL) STRICT;
