@@ -6,10 +6,10 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
-use rustls::ServerConfig;
 use rustls::crypto::ring::Ticketer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use rustls::{NamedGroup, ServerConfig};
 
 use super::files::{Identity, TlsFiles, unusable};
 use super::tally::Tally;
@@ -47,7 +47,11 @@ impl Acceptor {
         files.response()?;
         let shown = Shown { certified: certified.into(), expires, trouble: None };
         let current = Arc::new(Current(Mutex::new(shown)));
-        let mut config = ServerConfig::builder_with_provider(super::provider())
+        // rustls would pick P-384 whenever it is offered. Browsers offer it but send no share of it,
+        // so each would need another round trip, and we most of a millisecond.
+        let mut provider = Arc::unwrap_or_clone(super::provider());
+        provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+        let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .expect("ring has ciphers for both versions")
             .with_no_client_auth()

@@ -10,6 +10,7 @@ mod trust;
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use acceptor::Acceptor;
@@ -35,5 +36,7 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
         deprecated,
         reason = "its lack is post-quantum key exchange, and tokens need `ring` anyway"
     )]
-    rustls::crypto::ring::default_provider().into()
+    let usual = rustls::crypto::ring::default_provider();
+    // A client sends a share of the first alone, and P-384 is many times slower than the others.
+    CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..usual }.into()
 }

@@ -5,6 +5,8 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
@@ -53,7 +55,10 @@ impl Authority {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         #[allow(deprecated, reason = "it is the provider that is built")]
-        let provider = rustls::crypto::ring::default_provider().into();
+        let usual = rustls::crypto::ring::default_provider();
+        // As browsers offer them.
+        let kx_groups = vec![X25519, SECP256R1, SECP384R1];
+        let provider = CryptoProvider { kx_groups, ..usual }.into();
         let config =
             ClientConfig::builder_with_provider(provider).with_protocol_versions(&[version]);
         Dialer(config.unwrap().with_root_certificates(roots).with_no_client_auth().into())
