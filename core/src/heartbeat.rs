@@ -76,7 +76,7 @@ pub fn round_trip(age: Duration, acked: u64) -> Option<Duration> {
 }
 
 /// What is known of a link's round trip.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 pub struct RoundTrip {
     /// The mean of the last eight, in milliseconds.
     pub ms: u64,

@@ -106,6 +106,11 @@ pub enum Error {
         "with Redis every node needs the same secrets: set MOORLINE_SECRET and MOORLINE_API_KEY"
     )]
     UnsharedSecrets,
+    /// Gateways with stores of their own would have shared an address.
+    #[error(
+        "--reuse-port needs --redis-url, or clients of one address would reach different stores"
+    )]
+    UnsharedStore,
     /// The operating system refused.
     #[error("cannot {action}")]
     Io {

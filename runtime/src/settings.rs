@@ -28,6 +28,8 @@ pub struct Settings {
     pub listen: SocketAddr,
     /// Where the HTTP API listens.
     pub api_listen: SocketAddr,
+    /// Whether other nodes of the same Redis, on this machine, may listen on both addresses too.
+    pub reuse_port: bool,
     /// Gives the client port TLS.
     pub tls: Option<TlsFiles>,
     /// Gives the HTTP API TLS.
@@ -64,6 +66,7 @@ impl Settings {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7400).into(),
             api_listen: (Ipv4Addr::LOCALHOST, 7401).into(),
+            reuse_port: false,
             tls: None,
             api_tls: None,
             redis: RedisSettings::default(),
@@ -125,6 +128,7 @@ impl Settings {
             redis: file.redis.beside(path.parent().unwrap_or(Path::new(""))),
             listen: file.listen.map_or(defaults.listen, |address| address.0),
             api_listen: file.api_listen.map_or(defaults.api_listen, |address| address.0),
+            reuse_port: file.reuse_port,
             threads: file.threads.map_or(defaults.threads, |threads| threads.0),
             data_dir: file.data_dir.map_or(defaults.data_dir.clone(), beside_file),
             config,
@@ -138,6 +142,7 @@ impl Settings {
 struct File {
     listen: Option<Address>,
     api_listen: Option<Address>,
+    reuse_port: bool,
     data_dir: Option<Directory>,
     threads: Option<Threads>,
     allowed_origins: Option<Vec<Origin>>,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::input::checked_user;
@@ -16,10 +16,12 @@ use crate::name::Name;
 pub struct Connections {
     /// The oldest first.
     pub connections: Vec<Connection>,
+    /// False if a node did not answer in time, or the others could not be asked.
+    pub complete: bool,
 }
 
 /// An open connection.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Connection {
     /// The id of the node that has it.
     pub node: String,
@@ -45,16 +47,16 @@ pub struct Connection {
 }
 
 impl Connections {
-    /// Answers `GET /v1/users/{sub}/connections`. `find` asks every shard about a user.
-    pub async fn response<F: Future<Output = Vec<Connection>>>(
+    /// Answers `GET /v1/users/{sub}/connections`. `find` asks every node about a user.
+    pub async fn response<F: Future<Output = Self>>(
         user: &str,
         find: impl FnOnce(Name) -> F,
     ) -> Response {
-        let mut connections = match checked_user(user) {
+        let mut found = match checked_user(user) {
             Ok(user) => find(user).await,
             Err(refusal) => return refusal,
         };
-        connections.sort_by_key(|connection| std::cmp::Reverse(connection.age_ms));
-        Response::json(200, &Self { connections })
+        found.connections.sort_by_key(|connection| std::cmp::Reverse(connection.age_ms));
+        Response::json(200, &found)
     }
 }

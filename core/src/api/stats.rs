@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Response;
@@ -16,12 +16,14 @@ use crate::webhook;
 /// The gateway's figures.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Stats {
-    /// Its processes.
+    /// Its processes. The first is the one that was asked.
     pub nodes: Vec<NodeStats>,
+    /// False if a node did not answer in time, or the others could not be asked.
+    pub complete: bool,
 }
 
 /// One process's figures.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct NodeStats {
     /// Its id. This is new at each start, when the totals begin again from 0.
     pub id: String,
@@ -46,7 +48,7 @@ pub struct NodeStats {
 }
 
 /// Counts since a node started.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Totals {
     /// Sessions opened.
     pub opened: u64,
@@ -63,7 +65,7 @@ pub struct Totals {
 }
 
 /// A histogram since a node started.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct Latency {
     /// The upper bound of each bucket but the last, which has none.
     pub bounds_ms: Vec<f64>,
@@ -72,7 +74,7 @@ pub struct Latency {
 }
 
 /// How a webhook is doing.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct WebhookStats {
     /// Its name in the configuration.
     pub name: String,

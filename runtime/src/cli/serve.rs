@@ -17,6 +17,11 @@ pub(super) struct Serve {
     /// Inherit the listeners and the live connections of the gateway that runs in the data directory
     #[arg(long)]
     takeover: bool,
+    /// Share both addresses with other nodes of the same Redis on this machine
+    #[arg(long, env = "MOORLINE_REUSE_PORT", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    reuse_port: Option<bool>,
     #[command(flatten)]
     tls: super::tls::Tls,
 }
@@ -27,6 +32,7 @@ impl Serve {
         let _spans = Spans::from_env()?;
         settings.threads = self.threads.map_or(settings.threads, |threads| threads.0);
         settings.takeover = self.takeover;
+        settings.reuse_port = self.reuse_port.unwrap_or(settings.reuse_port);
         self.tls.apply(&mut settings)?;
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the open-file limit")?;
         let interrupted = super::interrupted()?;

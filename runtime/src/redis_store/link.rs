@@ -64,24 +64,34 @@ impl Dialler {
         Ok(Self { url, settings: settings.clone(), bell: Bell::default() })
     }
 
-    pub(super) fn dial(&mut self) -> Result<Link> {
-        let is_under_sentinel = !self.url.sentinels.is_empty();
+    /// What each channel of publish and subscribe starts with.
+    pub(super) fn topics(&self) -> String {
+        format!("{}{}:", self.settings.prefix, self.url.primary.redis_settings().db())
+    }
+
+    /// Two connections to the primary, and the replicas that Sentinel could promote.
+    pub(super) fn dial_pair(&mut self) -> Result<([Connection; 2], usize)> {
+        let is_named = self.url.sentinels.is_empty();
         let (primary, replicas) =
-            if is_under_sentinel { self.ask_sentinels()? } else { (self.url.primary.clone(), 0) };
-        let topics = format!("{}{}:", self.settings.prefix, primary.redis_settings().db());
+            if is_named { (self.url.primary.clone(), 0) } else { self.ask_sentinels()? };
         let mut connection = self.connect(&primary)?;
-        // Before the listener, whose complaint about a wrong server would be less clear.
         super::survey::identify(&mut connection)?;
+        Ok(([connection, self.connect(&primary)?], replicas))
+    }
+
+    pub(super) fn dial(&mut self) -> Result<Link> {
+        let ([connection, for_notices], replicas) = self.dial_pair()?;
+        let topics = self.topics();
         let mut link = Link {
             connection,
             listener: Listener::new(topics.clone()),
             settings: self.settings.clone(),
-            is_under_sentinel,
+            is_under_sentinel: !self.url.sentinels.is_empty(),
             replicas,
             topics,
         };
         link.check_rights()?;
-        link.listener.start(self.connect(&primary)?, self.bell.clone())?;
+        link.listener.start(for_notices, self.bell.clone())?;
         Ok(link)
     }
 

@@ -71,15 +71,17 @@ impl Lobby {
 }
 
 impl Port {
-    /// Uses the `inherited` listener if that is at `addr`, where port 0 stands for any.
+    /// Uses the `inherited` listener if that is at `addr`, where port 0 stands for any. Other
+    /// processes of this user may listen on a port that `is_shared`.
     pub(super) fn bind(
         addr: SocketAddr,
+        is_shared: bool,
         inherited: Option<&TcpListener>,
         shards: usize,
         timeouts: &Timeouts,
     ) -> Result<(Self, Vec<Door>), Error> {
-        let (listener, addr) =
-            listen(addr, inherited, timeouts).map_err(Error::io(format!("listen on {addr}")))?;
+        let (listener, addr) = listen(addr, is_shared, inherited, timeouts)
+            .map_err(Error::io(format!("listen on {addr}")))?;
         let door = |_| {
             let (sender, streams) = mpsc::channel(WAITING);
             (sender, Door { streams })
@@ -137,6 +139,7 @@ impl Port {
 /// Accepted sockets inherit the listener's options, which saves system calls on each.
 fn listen(
     addr: SocketAddr,
+    is_shared: bool,
     inherited: Option<&TcpListener>,
     timeouts: &Timeouts,
 ) -> io::Result<(TcpListener, SocketAddr)> {
@@ -147,6 +150,7 @@ fn listen(
         None => Socket::new(Domain::for_address(addr), Type::STREAM, None)?,
     };
     socket.set_reuse_address(true)?;
+    socket.set_reuse_port(is_shared)?;
     socket.set_nonblocking(true)?;
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&os::keepalive(timeouts))?;
@@ -189,7 +193,8 @@ mod tests {
 
     #[test]
     fn an_accepted_socket_inherits_tcp_keepalive() -> io::Result<()> {
-        let (listener, addr) = listen(([127, 0, 0, 1], 0).into(), None, &Timeouts::default())?;
+        let (listener, addr) =
+            listen(([127, 0, 0, 1], 0).into(), false, None, &Timeouts::default())?;
         listener.set_nonblocking(false)?;
         let _client = TcpStream::connect(addr)?;
         let socket = Socket::from(listener.accept()?.0);

@@ -5,6 +5,7 @@ mod api_port;
 mod disk;
 mod gate;
 mod http;
+mod inquiry;
 mod key_sets;
 mod metrics;
 mod node;

@@ -1,5 +1,6 @@
 //! What a process knows of itself, for the HTTP API.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use moorline_core::token::Key;
@@ -7,6 +8,7 @@ use moorline_core::token::Key;
 use super::metrics::Responses;
 use super::secure::Secure;
 use crate::os;
+use crate::redis_store::Peers;
 
 #[derive(Debug)]
 pub(super) struct Node {
@@ -18,6 +20,8 @@ pub(super) struct Node {
     pub(super) key: Key,
     pub(super) secure: Secure,
     pub(super) responses: Responses,
+    /// The other nodes, in a cluster.
+    pub(super) peers: OnceLock<Arc<Peers>>,
 }
 
 impl Node {
@@ -29,6 +33,7 @@ impl Node {
             key,
             secure,
             responses: Responses::default(),
+            peers: OnceLock::new(),
         }
     }
 }

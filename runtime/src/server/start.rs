@@ -53,6 +53,9 @@ impl Server {
         {
             return Err(Error::UnsharedSecrets);
         }
+        if settings.reuse_port && settings.redis.url.is_none() {
+            return Err(Error::UnsharedStore);
+        }
         let secure = Secure::load(&settings)?;
         let dir = DataDir::new(&settings.data_dir);
         let config = Arc::new(settings.config);
@@ -92,7 +95,9 @@ impl Server {
             Title::From(predecessor) => predecessor.listeners.each_ref().map(Some),
             Title::Own(..) => [None; 2],
         };
-        let bind = |addr, inherited| Port::bind(addr, inherited, threads, &config.timeouts);
+        let bind = |addr, inherited| {
+            Port::bind(addr, settings.reuse_port, inherited, threads, &config.timeouts)
+        };
         let (clients, client_doors) = bind(settings.listen, inherited[0])?;
         let (api, api_doors) = bind(settings.api_listen, inherited[1])?;
         let (listeners, lobby) = ([clients.share()?, api.share()?], api.lobby.clone());
@@ -156,6 +161,7 @@ impl Server {
         let incumbent =
             Incumbent { terms, listeners, shards, gates, api: lobby.clone(), store: custody };
         let enthrone = server.spawn_incumbent(incumbent)?;
+        server.meet_peers(&settings.redis)?;
 
         let is_successor = matches!(title, Title::From(_));
         let (lock, store, successors) = match title {

@@ -98,7 +98,7 @@ fn a_user_s_sessions_connections_and_cursors_are_listed() {
 
     drop(conn);
     eventually("the session is idle", || profile()["sessions"][0]["state"] == "idle");
-    assert_eq!(connections(), json!({"connections": []}));
+    assert_eq!(connections(), json!({"connections": [], "complete": true}));
     server.api(&format!("POST {path}/revoke"), "").no_content();
     assert_like!(profile(), {"sessions": [{"state": "revoked"}]});
     for line in ["GET /v1/users/a*", "GET /v1/users/a*/connections"] {

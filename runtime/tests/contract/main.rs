@@ -15,6 +15,7 @@ mod api_read;
 mod backup;
 mod centrifugo;
 mod closing;
+mod cluster;
 mod command_line;
 mod configuration;
 mod console;

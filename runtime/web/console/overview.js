@@ -25,6 +25,7 @@ export function overview(api, signal) {
   const [notice, all, tables] = [new Notice(), charts(), h("div", { class: "stack" })];
   /** @type {NodeStats[]} */
   let nodes = [];
+  let complete = true;
   /** @type {import("./plot.js").Point[]} */
   let points = [];
 
@@ -35,16 +36,16 @@ export function overview(api, signal) {
     for (const { plot, series, foot } of all) plot.show(series(nodes), points, now, nodes.length ? foot(nodes) : "");
     tables.classList.toggle("stale", error !== undefined);
     if (nodes.length) update(tables, nodeTable(nodes), webhookTable(nodes));
-    const news = error === undefined && headline(nodes);
+    const news = error === undefined && headline(nodes, complete);
     if (news) notice.show(...news);
     else notice.report(error);
   };
   draw(undefined);
   void poll(signal, draw, async () => {
-    /** @type {{ nodes: NodeStats[] }} */
+    /** @type {{ nodes: NodeStats[], complete: boolean }} */
     const stats = await api.json(["stats"], { signal });
     points.push({ at: performance.now(), sample: sample(nodes, stats.nodes) });
-    nodes = stats.nodes;
+    ({ nodes, complete } = stats);
   });
   const grid = h("div", { class: "plots" }, ...all.map(({ plot }) => plot.element));
   return h("div", { class: "stack" }, h("h1", { class: "unseen" }, "Overview"), notice.element, grid, tables);
@@ -53,11 +54,13 @@ export function overview(api, signal) {
 /**
  * What should be seen without scrolling to the tables, if there is anything.
  * @param {NodeStats[]} nodes
+ * @param {boolean} complete
  * @returns {Parameters<Notice["show"]> | undefined}
  */
-function headline(nodes) {
+function headline(nodes, complete) {
   if (nodes.some((node) => node.store !== "healthy"))
     return ["bad", "The store is slow or failing, so new work is turned away."];
+  if (!complete) return ["warn", "Not every node is answering, so these figures leave some out."];
   const failing = webhooks(nodes).find((webhook) => webhook.backend);
   if (failing)
     return ["warn", "The backend of the webhook ", name(failing.name), " is failing. Its messages are kept."];

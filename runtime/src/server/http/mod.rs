@@ -26,8 +26,8 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::middleware::map_response_with_state;
 use axum::response::Response;
 use moorline_core::config::Config;
-use moorline_core::gateway::Gateway;
 
+use super::inquiry::Inquiry;
 use super::node::Node;
 use super::webhooks;
 use crate::data_dir::ApiKeys;
@@ -47,13 +47,8 @@ struct Api {
 }
 
 impl Api {
-    /// What `read` finds in each shard that has not ended.
-    async fn look_at_shards<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Gateway) -> T + Clone + Send + 'static,
-    ) -> Vec<T> {
-        let looks = self.shards.iter().map(|shard| shard.look(read.clone()));
-        futures_util::future::join_all(looks).await.into_iter().flatten().collect()
+    fn inquiry(&self) -> Inquiry<'_> {
+        Inquiry { node: &self.node, shards: &self.shards, webhooks: &self.webhooks }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Requests about a user.
 
 use moorline_core::api::{Call, Connections};
-use moorline_core::name::Name;
 use moorline_core::store::profile::Profile;
 
 use super::extract::{Admitted, Answer};
@@ -30,11 +29,7 @@ async fn describe_user(api: Admitted<String>) -> Answer {
     responses((status = 200, description = "Those that are open now.", body = Connections)),
 )]
 async fn list_connections(Admitted { api, path, .. }: Admitted<String>) -> Answer {
-    let find = async |user: Name| {
-        let node = api.node.clone();
-        api.look_at_shards(move |shard| shard.connections_of(&user, &node.id)).await.concat()
-    };
-    Answer(Connections::response(&path, find).await)
+    Answer(Connections::response(&path, |user| api.inquiry().connections(user)).await)
 }
 
 /// Revoke a user

@@ -1,11 +1,13 @@
 //! The promises end to end: fifty of our own clients publish and read through a proxy that cuts
 //! their links, while the server is killed again and again.
 
+mod on_a_cluster;
 pub(crate) mod proxy;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -26,7 +28,10 @@ const PER_LIFE: usize = 500;
 struct Progress {
     /// Twice the number of restarts, and one more while the server is down or the run is over.
     phase: AtomicU64,
+    is_over: AtomicBool,
     acknowledged: AtomicUsize,
+    /// The bursts that each client has finished.
+    bursts: Mutex<BTreeMap<usize, usize>>,
     /// The kills, from 0, that caught a publish which a connected client had sent.
     kills_that_hit: Mutex<BTreeSet<u64>>,
     tokens: AtomicUsize,
@@ -44,20 +49,20 @@ fn user(n: usize) -> String {
     format!("user-{n}")
 }
 
-fn client(n: usize, proxy: &Proxy, progress: Arc<Progress>) -> Client {
+fn client(n: usize, proxy: &Proxy, config: &Config, progress: Arc<Progress>) -> Client {
     let tokens = move || {
         progress.tokens.fetch_add(1, SeqCst);
         std::future::ready(Ok(token(json!({"sub": user(n)}))))
     };
     let backoff = Backoff { first: Duration::from_millis(5), cap: Duration::from_millis(50) };
     let builder = Client::builder(&format!("ws://{}/ws", proxy.address), tokens).unwrap();
-    builder.config(Config { backoff, ..Config::default() }).start()
+    builder.config(Config { backoff, ..config.clone() }).start()
 }
 
 /// Publishes 0, 1, 2 and on, in bursts, until the run is over. Every publish must succeed.
 async fn publish_until_over(n: usize, client: Client, progress: Arc<Progress>) -> Vec<Stored> {
     let mut answers = Vec::new();
-    while progress.phase.load(SeqCst) <= 2 * KILLS {
+    while !progress.is_over.load(SeqCst) {
         let numbers = answers.len()..=answers.len() + (answers.len() + n) % 7;
         let burst: Vec<_> = numbers.map(|number| client.publish(&room(n), &number)).collect();
         let (connected, phase) =
@@ -66,6 +71,7 @@ async fn publish_until_over(n: usize, client: Client, progress: Arc<Progress>) -
             answers.push(answer.await.unwrap());
             progress.acknowledged.fetch_add(1, SeqCst);
         }
+        *progress.bursts.lock().unwrap().entry(n).or_default() += 1;
         if connected && phase % 2 == 0 && progress.phase.load(SeqCst) >= phase + 2 {
             progress.kills_that_hit.lock().unwrap().insert(phase / 2);
         }
@@ -165,7 +171,6 @@ fn assert_faults_hit(proxy: &Proxy, progress: &Progress, answers: &[Vec<Stored>]
     println!("{acknowledged} publishes, {resent} known by a 409, cuts {cuts:?}, {tokens} tokens");
     assert!(cuts.iter().all(|&count| count >= 10), "too few links were cut: {cuts:?}");
     assert!(resent >= 10, "only {resent} publishes were stored and then lost their answer");
-    assert_eq!(*progress.kills_that_hit.lock().unwrap(), (0..KILLS).collect());
 }
 
 #[tokio::test]
@@ -188,9 +193,23 @@ async fn the_same_holds_through_drains_and_takeovers() {
 
 async fn run(restart: Restart) {
     let server = Server::with("timeouts = { drain = '200ms', close = '500ms' }");
+    let progress = endure(vec![server.address], Config::default(), move |proxy, progress| {
+        vec![kill_again_and_again(server, restart, proxy, progress)]
+    })
+    .await;
+    assert_eq!(*progress.kills_that_hit.lock().unwrap(), (0..KILLS).collect());
+}
+
+/// Keeps the clients busy until `faults` gives the servers that are left, and checks what they saw.
+async fn endure(
+    servers: Vec<SocketAddr>,
+    config: Config,
+    faults: impl FnOnce(&Proxy, &Progress) -> Vec<Server> + Send + 'static,
+) -> Arc<Progress> {
     let progress = Arc::new(Progress::default());
-    let proxy = Proxy::start(server.address).await;
-    let clients: Vec<_> = (0..CLIENTS).map(|n| client(n, &proxy, progress.clone())).collect();
+    let proxy = Proxy::start(servers).await;
+    let clients: Vec<_> =
+        (0..CLIENTS).map(|n| client(n, &proxy, &config, progress.clone())).collect();
     let by_position = start_readers(&clients, 0, None).await;
     let by_cursor = start_readers(&clients, 1, Some("device")).await;
     let tokens_to_open = progress.tokens.load(SeqCst);
@@ -198,9 +217,9 @@ async fn run(restart: Restart) {
     let publish = |n: usize| spawn(publish_until_over(n, clients[n].clone(), progress.clone()));
     let publishers = (0..CLIENTS).map(publish).collect();
     let shared = (proxy.clone(), progress.clone());
-    let killer =
-        spawn_blocking(move || kill_again_and_again(server, restart, &shared.0, &shared.1));
-    let server = killer.await.unwrap();
+    let servers = spawn_blocking(move || faults(&shared.0, &shared.1)).await.unwrap();
+    let server = &servers[0];
+    progress.is_over.store(true, SeqCst);
     let answers = finished("the last answers", publishers).await;
 
     let logs: Vec<_> = (0..ROOMS).map(|n| server.stored(&room(n))).collect();
@@ -218,4 +237,5 @@ async fn run(restart: Restart) {
     assert!(clients.iter().all(|client| client.status().data_losses == 0));
     assert_eq!(progress.tokens.load(SeqCst), tokens_to_open, "a resume needs no token");
     assert_faults_hit(&proxy, &progress, &answers);
+    progress
 }

@@ -1,4 +1,5 @@
 //! A TCP proxy that cuts each link after a random number of bytes, in either direction.
+//! Given several servers, it takes them in turn.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -18,8 +19,8 @@ const OPENING: u64 = 1000;
 
 pub(crate) struct Proxy {
     pub(crate) address: SocketAddr,
-    /// `None` while the server is down, since its port may then be given to another.
-    target: RwLock<Option<SocketAddr>>,
+    /// Not those that are down, since their ports may be given to others.
+    targets: RwLock<Vec<SocketAddr>>,
     /// Links cut while they were being opened.
     pub(super) cut_opening: AtomicU64,
     /// Links cut in the middle of a client's messages.
@@ -29,20 +30,20 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    pub(super) async fn start(target: SocketAddr) -> Arc<Self> {
-        Self::cutting(target, [8_000, 80_000]).await
+    pub(super) async fn start(targets: Vec<SocketAddr>) -> Arc<Self> {
+        Self::cutting(targets, [8_000, 80_000]).await
     }
 
     /// One that cuts nothing, and only gives a server that restarts a lasting address.
     pub(crate) async fn steady(target: SocketAddr) -> Arc<Self> {
-        Self::cutting(target, [u64::MAX; 2]).await
+        Self::cutting(vec![target], [u64::MAX; 2]).await
     }
 
-    async fn cutting(target: SocketAddr, most: [u64; 2]) -> Arc<Self> {
+    async fn cutting(targets: Vec<SocketAddr>, most: [u64; 2]) -> Arc<Self> {
         let listener = TcpListener::bind(ANY_PORT).await.unwrap();
         let proxy = Arc::new(Self {
             address: listener.local_addr().unwrap(),
-            target: Some(target).into(),
+            targets: targets.into(),
             cut_opening: 0.into(),
             cut_upstream: 0.into(),
             cut_downstream: 0.into(),
@@ -51,24 +52,30 @@ impl Proxy {
         proxy
     }
 
-    /// Says where the server is now. It blocks, so it is for a thread outside the runtime.
-    pub(crate) fn aim(&self, target: Option<SocketAddr>) {
-        *self.target.blocking_write() = target;
+    /// Says where the servers are now. It blocks, so it is for a thread outside the runtime.
+    pub(crate) fn aim(&self, targets: impl IntoIterator<Item = SocketAddr>) {
+        *self.targets.blocking_write() = Vec::from_iter(targets);
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener, most: [u64; 2]) {
         let mut rng = ChaCha8Rng::seed_from_u64(1);
-        loop {
+        for turn in 0.. {
             let (client, _) = listener.accept().await.unwrap();
             let budgets = most.map(|most| rng.random_range(1..most));
-            tokio::spawn(self.clone().link(client, budgets));
+            tokio::spawn(self.clone().link(client, turn, budgets));
         }
     }
 
-    async fn link(self: Arc<Self>, mut client: TcpStream, [up, down]: [u64; 2]) -> Option<()> {
-        let target = self.target.read().await;
-        let mut server = TcpStream::connect((*target)?).await.ok()?;
-        drop(target);
+    async fn link(
+        self: Arc<Self>,
+        mut client: TcpStream,
+        turn: usize,
+        [up, down]: [u64; 2],
+    ) -> Option<()> {
+        let targets = self.targets.read().await;
+        let mut server =
+            TcpStream::connect(targets[turn.checked_rem(targets.len())?]).await.ok()?;
+        drop(targets);
         server.set_nodelay(true).and(client.set_nodelay(true)).ok()?;
         let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
         let (bytes, counter) = tokio::select! {
