@@ -44,6 +44,11 @@ pub(crate) enum Job {
     /// The first is at its default limit. Each goes to a new server whose limits allow it. A CPU
     /// ratio well above 10 is work that grows faster than its input.
     Growth(growth::Options),
+    /// Run one node on a Redis that syncs each write: latency beside a bare write's, and Redis's costs
+    ///
+    /// It starts both. After bare writes it publishes at a fixed rate, opens sessions, and then
+    /// publishes as in `publish`.
+    Redis(crate::workload::redis::Options),
     /// Deliver to a webhook: rate and CPU per message, and memory while its backend is down
     ///
     /// Clients publish as in `publish`, while the backend answers 503. Then it comes up, and must

@@ -53,6 +53,12 @@ fn run(cli: &Cli) -> Result<()> {
     }
     let workload = match &cli.job {
         Job::Load(workload) => workload,
+        Job::Redis(options) => {
+            return print(
+                cli,
+                &workload::redis::run(options, &cli.target, cli.timeout, &interrupted)?,
+            );
+        }
         Job::Webhook(options) => {
             return print(
                 cli,

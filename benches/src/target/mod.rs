@@ -2,6 +2,7 @@
 
 mod child;
 mod host;
+pub(crate) mod redis;
 
 use std::env;
 use std::path::{Path, PathBuf};

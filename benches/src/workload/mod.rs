@@ -9,6 +9,7 @@ pub(crate) mod http;
 pub(crate) mod idle;
 pub(crate) mod publish;
 mod read_back;
+pub(crate) mod redis;
 pub(crate) mod resume;
 pub(crate) mod session;
 pub(crate) mod storm;
