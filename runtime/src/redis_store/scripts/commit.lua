@@ -2,7 +2,7 @@
 -- written before the last check, since Redis undoes nothing. The records are those of `layout.rs`.
 local topics, ticket, format, clock = arg(), arg(), tonumber(arg()), arg()
 local base, ids, has_writes = arg(), tonumber(arg()), arg() == '1'
-local now = struct.unpack('>I8', clock)
+local now, clock_now = struct.unpack('>I8', clock), clock:sub(1, 8)
 local NO_ID = string.rep('\0', 8)
 
 local header = redis.call('HMGET', meta, 'last', 'clock', 'format')
@@ -52,8 +52,9 @@ if has_writes then
 end
 
 -- A channel's record is what appends change (its head, the head's id, all bytes ever, when it was
--- touched, an id that tells it from an earlier channel of its name) and then what removals do.
-local CHANNEL, FLOOR = '>I8c8I8I8c8c32', '>I8c8I8I8'
+-- touched, an id that tells it from an earlier channel of its name) and then its floor, which
+-- starts with an offset and ends with the stamp of the oldest message.
+local CHANNEL = '>I8c8I8I8c8c32'
 local channels, UNUSED = prefix .. 'channels', string.rep('\0', 72)
 local function record(field)
   return struct.unpack(CHANNEL, redis.call('HGET', channels, field) or UNUSED)
@@ -106,38 +107,50 @@ local function fall_behind(hook, field, before, head)
   redis.call('HINCRBY', counts, hook .. '\0messages', string.format('%d', more))
 end
 
--- A run's messages and marks are numbered from its anchor: the position before it, and `base`.
-local anchors = {}
-for channel in item do
-  local count, bytes, last = struct.unpack('>I8I8I8', arg())
-  local field, packed = channel .. '\0', arg()
-  local head, head_id, total, _, born, floor = record(field)
-  local before = struct.pack('>I8c8', head, head_id)
-  local anchor = before .. base
-  if head == struct.unpack('>I8', floor) then
-    local offset, floor_id, gone = struct.unpack(FLOOR, floor)
-    floor = struct.pack(FLOOR, offset, floor_id, gone, now)
-  end
-  head, head_id = head + count, id(last)
-  if born == NO_ID then born = head_id end
-  redis.call('XADD', prefix .. 'log:' .. channel, string.format('%d-0', head), anchor, packed)
-  redis.call('HSET', channels, field, struct.pack(CHANNEL, head, head_id, total + bytes, now, born, floor))
-  anchors[#anchors + 1] = before
-
-  local marks = {}
-  for mark in item do
-    marks[#marks + 1], marks[#marks + 2] = mark, arg() .. anchor
-    if #marks == 2000 then
-      redis.call('HSET', prefix .. 'marks', unpack(marks))
-      marks = {}
-    end
-  end
+local anchors, marks = {}, {}
+local function save_marks()
   if #marks > 0 then redis.call('HSET', prefix .. 'marks', unpack(marks)) end
-  for hook in item do fall_behind(hook, field, before, head) end
-  local topic = topics .. 'channel:' .. channel
-  if redis.call('PUBSUB', 'NUMSUB', topic)[2] > 0 then
-    redis.call('PUBLISH', topic, edition .. 'A' .. anchor .. packed)
-  end
+  marks = {}
 end
+
+-- Adds a list of runs to a channel that has this record, and gives its new one. A run's messages
+-- and marks are numbered from its anchor: the position before it, and `base`.
+local function append(field, stored, log, topic)
+  local head, head_id, total, _, born, floor = struct.unpack(CHANNEL, stored or UNUSED)
+  if head == struct.unpack('>I8', floor) then floor = floor:sub(1, 24) .. clock_now end
+  local first = struct.pack('>I8c8', head, head_id)
+  for numbers in item do
+    local run, count, bytes, last = struct.unpack('>I8I8I8I8', numbers)
+    local before, packed = struct.pack('>I8c8', head, head_id), arg()
+    local anchor = before .. base
+    anchors[run + 1], head, head_id, total = before, head + count, id(last), total + bytes
+    redis.call('XADD', log, string.format('%d-0', head), anchor, packed)
+    for mark in item do
+      marks[#marks + 1], marks[#marks + 2] = mark, arg() .. anchor
+      if #marks == 2000 then save_marks() end
+    end
+    if topic then redis.call('PUBLISH', topic, edition .. 'A' .. anchor .. packed) end
+  end
+  for hook in item do fall_behind(hook, field, first, head) end
+  return struct.pack(CHANNEL, head, head_id, total, now, born == NO_ID and head_id or born, floor)
+end
+
+-- A call costs more than its work, so many channels' records are read and written at once.
+for first in item do
+  local count, fields, names, records = tonumber(first), {}, {}, {}
+  local start = at
+  for index = 1, count do
+    local channel = arg()
+    fields[index], names[index] = channel .. '\0', topics .. 'channel:' .. channel
+  end
+  local stored = redis.call('HMGET', channels, unpack(fields))
+  local listeners = redis.call('PUBSUB', 'NUMSUB', unpack(names))
+  for index, field in ipairs(fields) do
+    local log, topic = prefix .. 'log:' .. ARGV[start + index], listeners[2 * index] > 0 and names[index]
+    records[2 * index - 1], records[2 * index] = field, append(field, stored[index], log, topic)
+  end
+  redis.call('HSET', channels, unpack(records))
+end
+save_marks()
 announce()
 return { 'done', header, { base, table.concat(anchors) } }

@@ -17,7 +17,7 @@ use redis::Cmd;
 use crate::redis_store::codec::Put;
 use crate::redis_store::draft::{Draft, Halt, Step};
 use crate::redis_store::layout::{Anchor, Field, Floor, Key, Lagging, Log, Marked};
-use crate::redis_store::script::Arguments;
+use crate::redis_store::script::{Arguments, CHUNK};
 
 /// A run is read whole, so it ends after this many bytes.
 const RUN_BYTES: usize = 32 * 1024;
@@ -49,6 +49,8 @@ pub(in crate::redis_store) struct Appends {
 #[derive(Debug)]
 struct NewRun {
     channel: Name,
+    /// The first run of that channel.
+    first: usize,
     /// Their ids count the transaction's messages from 1.
     packed: Vec<u8>,
     count: u64,
@@ -88,13 +90,23 @@ impl Appends {
     }
 
     pub(in crate::redis_store) fn write_runs(&self, config: &Config, script: &mut Cmd) {
-        for NewRun { channel, packed, count, bodies, last, marks } in &self.runs {
-            script.arg(&**channel).arg((count, bodies, last).bytes()).arg(packed);
-            marks.iter().for_each(|(id, value)| _ = script.arg(&id[..]).arg(value));
-            script.end();
-            let hooks = config.webhooks.iter().filter(|hook| hook.follows(channel));
-            hooks.for_each(|hook| _ = script.arg(&*hook.name));
-            script.end();
+        let mut runs = Vec::from_iter((0u64..).zip(&self.runs));
+        runs.sort_by_key(|(_, run)| run.first);
+        let channels = Vec::from_iter(runs.chunk_by(|a, b| a.1.first == b.1.first));
+        for chunk in channels.chunks(CHUNK) {
+            script.arg(chunk.len());
+            chunk.iter().for_each(|runs| _ = script.arg(&*runs[0].1.channel));
+            for &runs in chunk {
+                for (index, NewRun { packed, count, bodies, last, marks, .. }) in runs {
+                    script.arg((index, count, bodies, last).bytes()).arg(packed);
+                    marks.iter().for_each(|(id, value)| _ = script.arg(&id[..]).arg(value));
+                    script.end();
+                }
+                script.end();
+                let hooks = config.webhooks.iter().filter(|hook| hook.follows(&runs[0].1.channel));
+                hooks.for_each(|hook| _ = script.arg(&*hook.name));
+                script.end();
+            }
         }
         script.end();
     }
@@ -108,7 +120,16 @@ impl Appends {
             latest.filter(|&run| self.runs[run].packed.len() < RUN_BYTES).unwrap_or_else(|| {
                 let (channel, packed, marks) = (Name::from(channel), Vec::new(), Vec::new());
                 self.latest.insert(channel.clone(), self.runs.len());
-                self.runs.push(NewRun { channel, packed, count: 0, bodies: 0, last: 0, marks });
+                let first = latest.map_or(self.runs.len(), |run| self.runs[run].first);
+                self.runs.push(NewRun {
+                    channel,
+                    first,
+                    packed,
+                    count: 0,
+                    bodies: 0,
+                    last: 0,
+                    marks,
+                });
                 self.runs.len() - 1
             });
         self.current

@@ -212,3 +212,23 @@ fn one_node_delivers_a_webhook_until_its_lease_runs_out_and_then_moves_nothing()
     assert!(second.advance(taken));
     assert_eq!((first.lag(), first.kept("out").len()), ([0, 0, 0], 1));
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_batch_may_have_more_channels_keys_and_runs_than_one_command_takes() {
+    let (mut rig, large) = (Rig::at(Place::new(), hooked(&["*"])), "x".repeat(20_000));
+    let names = Vec::from_iter((0..9000).map(|n| n.to_string()));
+    let mut batch = Vec::from_iter(names.iter().map(|name| (&**name, &**name, Some(&**name))));
+    (0..9).for_each(|n| batch.insert(1000 * n, ("large", &large, None)));
+    let outcomes = rig.append(None, &batch);
+    for index in [0, 1, 2000, 4567, 8000, 9008] {
+        let stored = inside!(outcomes[index], Outcome::Stored);
+        let page = rig.read(batch[index].0, Start::Before(stored.offset + 1), 1, 0);
+        assert_eq!(page.run.last, stored);
+    }
+    assert_eq!((rig.kept("large").len(), rig.lag()), (9, [9009, 9001, 0]));
+    assert_eq!(
+        rig.publish_keyed("8999", "8999"),
+        Outcome::Duplicate(inside!(outcomes[9008], Outcome::Stored))
+    );
+}
