@@ -20,9 +20,6 @@ use crate::protocol::{Channel, Moorline};
 use crate::target::{self, Placement, Target, redis::Redis};
 use crate::{cli, report};
 
-/// The time between bare writes, which leaves a disk that syncs in a millisecond idle between them.
-const BARE_PACE: Duration = Duration::from_millis(2);
-
 #[derive(Debug, Args, Serialize)]
 #[group(skip)]
 pub(crate) struct Options {
@@ -122,15 +119,15 @@ fn share<V>(
     Ok((value, Share { cost, bytes_each }))
 }
 
-/// One `XADD` at a time, with nothing else going on. As for a publish, latency runs from when it was due.
+/// One `XADD` after another, with nothing else going on.
 fn write_bare(redis: &Redis, size: usize, duration: Duration) -> Result<Percentiles> {
     let (mut connection, mut latencies, start) = (redis.connect()?, Latencies::new(), now());
     let mut write = redis::cmd("XADD");
     write.arg(&["bare", "*", "data"]).arg(vec![b'x'; size]);
-    for due in (start..start + nanos(duration)).step_by(nanos(BARE_PACE) as usize) {
-        std::thread::sleep(Duration::from_nanos(due.saturating_sub(now())));
+    while now() < start + nanos(duration) {
+        let sent = now();
         write.exec(&mut connection)?;
-        latencies.record(now() - due);
+        latencies.record(now() - sent);
     }
     Ok(latencies.percentiles())
 }
