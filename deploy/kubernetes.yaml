@@ -6,6 +6,10 @@
 #   kubectl apply -f deploy/kubernetes.yaml
 #
 # Point an Ingress or a load balancer at the Service `moorline`, and backends at `moorline-api`.
+#
+# A backup goes to a volume of its own, for you to snapshot. kubernetes-restore.yaml puts one back.
+#
+#   kubectl exec moorline-0 -- moorline backup /backups/moorline-$(date +%F).db
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -96,6 +100,7 @@ spec:
               drop: [ALL]
           volumeMounts:
             - { name: data, mountPath: /var/lib/moorline }
+            - { name: backups, mountPath: /backups }
             - { name: config, mountPath: /etc/moorline, readOnly: true }
             - { name: tls, mountPath: /etc/moorline-tls, readOnly: true }
       volumes:
@@ -113,7 +118,15 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests:
-            storage: 20Gi
+            # A restore keeps the store that it replaces, so this holds two.
+            storage: 40Gi
+    - metadata:
+        name: backups
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 40Gi
 ---
 apiVersion: v1
 kind: Service

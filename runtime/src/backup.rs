@@ -30,7 +30,7 @@ impl DataDir<'_> {
     /// Makes a [`backup`](Self::backup) this directory's store, unless a gateway runs here. The store
     /// that was here is moved into a new folder, which is given.
     pub fn restore(self, from: &Path) -> Result<Option<PathBuf>, Error> {
-        let (_lock, database) = (self.lock()?, self.database());
+        let (lock, database) = (self.lock()?, self.database());
         let dir = database.parent().expect("it is in the directory");
         let file = copy(from, dir)?;
         let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
@@ -45,8 +45,9 @@ impl DataDir<'_> {
                 fs::rename(dir.join(name), aside.join(name))?;
             }
             sync(&aside).and_then(|()| sync(dir))?;
-            // Made under sudo, it would be closed to the gateway. Only root can give it away.
-            _ = fchown(&file, Some(fs::metadata(dir)?.uid()), None);
+            // Made under sudo, they would be closed to the gateway. Only root can give them away.
+            let owner = Some(fs::metadata(dir)?.uid());
+            _ = (fchown(&file, owner, None), fchown(&lock, owner, None));
             file.persist(&database)?;
             if !had_store {
                 fs::remove_dir_all(&aside)?;
@@ -81,8 +82,11 @@ fn copy_pages(from: &Path, to: &Path) -> Result<(), store::Error> {
     if Backup::new(&from, &mut to)?.step(-1)? != StepResult::Done {
         return Err(store::Error::Damaged("another program keeps it locked"));
     }
+    to.execute_batch("PRAGMA journal_mode = DELETE")?;
     // A restored store reuses offsets, and Centrifugo's clients notice that only by a new epoch.
-    to.execute_batch("PRAGMA journal_mode = DELETE; DELETE FROM epoch")?;
+    if to.table_exists(None, "epoch")? {
+        to.execute_batch("DELETE FROM epoch")?;
+    }
     match to.query_row("PRAGMA quick_check(1)", (), |row| row.get::<_, String>(0))?.as_str() {
         "ok" => Ok(()),
         _ => Err(store::Error::Damaged("the copy fails SQLite's check")),

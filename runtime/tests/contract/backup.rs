@@ -73,6 +73,17 @@ fn a_restore_sets_a_crashed_store_aside_and_readers_learn_what_was_lost() {
 }
 
 #[test]
+fn a_store_in_an_older_format_is_copied_as_it_is() {
+    let home = Home::new("");
+    fs::write(home.path("old.db"), include_bytes!("../store/format-1.db")).unwrap();
+    succeeds(&mut on(&home, "restore", "old.db"));
+    succeeds(&mut on(&home, "backup", "copy.db"));
+    // These bytes of SQLite's header are its `user_version`.
+    assert_eq!(fs::read(home.path("copy.db")).unwrap()[60..64], [0, 0, 0, 1]);
+    assert_eq!(home.start().post("new", 1)["offset"], 1);
+}
+
+#[test]
 fn neither_harms_anything_when_it_is_given_the_wrong_file() {
     let home = Home::new("# no database");
     assert_mentions(&fails(&mut on(&home, "backup", "copy.db")), &["data/moorline.db"]);

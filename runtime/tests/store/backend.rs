@@ -15,7 +15,7 @@ use crate::redis::{self, Redis};
 
 pub(crate) enum Backend {
     Sqlite(Box<Store>),
-    Redis(Box<RedisStore>, Place),
+    Redis(Box<RedisStore>, Box<Place>),
 }
 
 /// A Redis, and a way to use it.
@@ -44,7 +44,7 @@ impl Place {
     }
 
     pub(crate) fn open(self, config: Arc<Config>, now: Now) -> Backend {
-        Backend::Redis(open(&self.settings, config, now).unwrap().into(), self)
+        Backend::Redis(open(&self.settings, config, now).unwrap().into(), self.into())
     }
 }
 
