@@ -114,6 +114,10 @@ pub enum Bug {
     ShallowErasure,
     /// The queue driver loses hangups, and the gateway has no deadline that would notice.
     LeakedConnection,
+    /// A takeover leaves one connection behind.
+    LostDescriptor,
+    /// The old shard goes on serving connections that it has packed.
+    StaleSnapshot,
     /// The gateway waits a third as long for a silent client as it has promised.
     HastyTimeout,
 }

@@ -76,6 +76,8 @@ pub struct Setup {
     pub patience: u64,
     /// The webhook, if there is one.
     pub webhook: Option<Hooked>,
+    /// Whether nothing in the script may cost a client its connection.
+    pub unbroken: bool,
     /// A bug to plant, to show that the checker finds it.
     pub bug: Option<Bug>,
 }
@@ -108,6 +110,7 @@ impl Default for Setup {
             timer_grain: None,
             patience: 120_000,
             webhook: None,
+            unbroken: false,
             bug: None,
         }
     }
@@ -323,6 +326,17 @@ pub enum Clock {
     Backend,
 }
 
+/// How a takeover ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// Every connection moves.
+    Succeeds,
+    /// Every other connection cannot move, as with TLS.
+    LeavesSome,
+    /// The new shard dies, and the old one carries on.
+    Fails,
+}
+
 /// Something that goes wrong. A `u64` is for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -351,6 +365,11 @@ pub enum Fault {
     CrashShard(usize, u64),
     /// This shard is stopped in good order, and started again.
     StopShard(usize, u64),
+    /// This shard closes its connections one after another, and is started again.
+    Drain(usize, u64),
+    /// This shard pauses for a new one to take over. Only the queue driver can move a connection,
+    /// so under turmoil it always carries on.
+    Takeover(usize, Fate, u64),
     /// Every shard dies, and the store with them.
     CrashNode(u64),
     /// The store starts again under running shards.
@@ -399,6 +418,8 @@ impl Fault {
             | Self::SlowReader(_, span)
             | Self::CrashShard(_, span)
             | Self::StopShard(_, span)
+            | Self::Drain(_, span)
+            | Self::Takeover(.., span)
             | Self::CrashNode(span)
             | Self::StallStore(span)
             | Self::FailCommits(span)

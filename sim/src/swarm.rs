@@ -5,6 +5,7 @@
 
 mod amendments;
 mod presence;
+mod restarts;
 mod resumes;
 mod webhooks;
 
@@ -59,6 +60,7 @@ pub fn plan(seed: u64) -> Plan {
         draw.channels.extend(usual);
         draw.erasures(is_calm, length, &mut steps);
     }
+    draw.restarts(is_calm, length, &mut setup, &mut steps);
     steps.sort_by_key(|&(at, _)| at);
     Plan { seed, setup, steps }
 }

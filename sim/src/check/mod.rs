@@ -65,6 +65,8 @@ pub enum Promise {
     Presence,
     /// Each event is there once, in its place and true, and so is each answer about a receipt.
     Events,
+    /// A takeover costs nobody their connection.
+    Unbroken,
     /// Once the faults stop, everything converges in time.
     Convergence,
     /// Once the clients have gone, no connection, timer or buffer is left.

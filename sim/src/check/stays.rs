@@ -127,6 +127,12 @@ impl Checker {
                 stays.has_crashed = true;
                 stays.has_stopped |= matches!(fault, Fault::StopShard(..));
             }
+            Fault::Drain(..) => stays.has_crashed = true,
+            // The old lease is left to run out, waits end early, and a paused shard tells nothing.
+            Fault::Takeover(.., pause) => {
+                (stays.has_crashed, stays.has_stopped) = (true, true);
+                stays.troubled += pause * MS;
+            }
             _ => {}
         }
     }

@@ -166,6 +166,19 @@ impl Net {
                 self.nodes[index].handle.iter().for_each(Handle::stop);
                 self.set_listening(index, false);
             }
+            Order::Drain(index) => {
+                self.ask(index, async |handle| {
+                    handle.drain().await;
+                    handle.stop();
+                });
+                self.set_listening(index, false);
+            }
+            Order::Pause(index, ..) => {
+                self.nodes[index].handle.iter().for_each(|it| drop(it.pause()))
+            }
+            Order::CarryOn(index) | Order::Replace(index) => {
+                self.nodes[index].handle.iter().for_each(Handle::carry_on);
+            }
             Order::Keys(index, report) => {
                 self.nodes[index].handle.iter().for_each(|it| it.deliver_keys(0, report.clone()));
             }

@@ -5,6 +5,7 @@
 
 mod net;
 mod shard;
+mod takeover;
 
 use std::collections::BTreeMap;
 
@@ -59,6 +60,11 @@ pub(crate) fn run(world: &mut World, mut progress: impl FnMut(Time)) {
 }
 
 impl Queue<'_> {
+    fn new_gateway(&self, index: usize, seed: [u8; 32]) -> Gateway {
+        let (config, key) = (self.world.config.clone(), self.world.key.clone());
+        Gateway::new(config, key, seed, self.world.clock(Clock::Shard(index)))
+    }
+
     fn obey(&mut self) {
         while let Some(order) = self.world.orders.pop_front() {
             match order {
@@ -70,14 +76,15 @@ impl Queue<'_> {
                 Order::BlackHole(site, until) => self.black_hole(site, until),
                 Order::Mend => self.sites.fill(net::Site::default()),
                 Order::Start(index, seed) => {
-                    let (config, key) = (self.world.config.clone(), self.world.key.clone());
-                    let gateway =
-                        Gateway::new(config, key, seed, self.world.clock(Clock::Shard(index)));
-                    self.shards[index] = Some(shard::Shard::new(gateway));
+                    self.shards[index] = Some(shard::Shard::new(self.new_gateway(index, seed)));
                     self.ask_for_turn(index);
                 }
                 Order::Crash(index) => self.crash(index),
                 Order::Stop(index) => self.with_shard(index, |shard, now| shard.stop(now)),
+                Order::Drain(index) => self.with_shard(index, |shard, now| shard.drain(now)),
+                Order::Pause(index, fate, seed) => self.pause(index, fate, seed),
+                Order::CarryOn(index) => self.carry_on(index),
+                Order::Replace(index) => self.replace(index),
                 Order::Keys(index, report) => {
                     self.with_shard(index, |shard, now| shard.gateway.handle_keys(now, 0, report));
                 }

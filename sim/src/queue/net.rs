@@ -101,6 +101,9 @@ impl Queue<'_> {
         if up_held.max(down_held).max(dark) > self.world.now {
             return self.agenda.add(self.world.now + RETRANSMIT, Due::Syn(key));
         }
+        if self.shards[conn.shard].as_ref().is_some_and(|shard| shard.successor.is_some()) {
+            return self.agenda.add(self.world.now + 10 * MS, Due::Syn(key));
+        }
         let answer = if self.accept(key, conn.shard) { Segment::Accepted } else { Segment::End };
         self.transmit(key, Way::Down, answer);
     }

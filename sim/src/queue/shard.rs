@@ -6,6 +6,7 @@ use moorline_core::gateway::{Action, ConnId, Gateway, Stage};
 use moorline_core::time::Now;
 
 use super::net::Segment;
+use super::takeover::Successor;
 use super::{Due, Queue};
 use crate::Time;
 use crate::bugs::Bug;
@@ -18,7 +19,9 @@ const MAX_TURNS: usize = 1_000_000;
 
 pub(super) struct Shard {
     pub gateway: Gateway,
-    keys: BTreeMap<ConnId, ConnKey>,
+    pub keys: BTreeMap<ConnId, ConnKey>,
+    /// While there is one, dials wait as in the kernel's backlog.
+    pub successor: Option<Box<Successor>>,
     /// When its next turn is.
     turn: Option<Time>,
     /// The time of its last turn, and how many it has had then.
@@ -28,12 +31,24 @@ pub(super) struct Shard {
 
 impl Shard {
     pub(super) fn new(gateway: Gateway) -> Self {
-        Self { gateway, keys: BTreeMap::new(), turn: None, turns: (0, 0), is_stopping: false }
+        Self {
+            gateway,
+            keys: BTreeMap::new(),
+            successor: None,
+            turn: None,
+            turns: (0, 0),
+            is_stopping: false,
+        }
     }
 
     pub(super) fn stop(&mut self, now: Now) {
-        self.is_stopping = true;
+        (self.is_stopping, self.successor) = (true, None);
         self.gateway.handle_shutdown(now);
+    }
+
+    pub(super) fn drain(&mut self, now: Now) {
+        self.is_stopping = true;
+        self.gateway.handle_drain(now);
     }
 }
 
@@ -117,11 +132,12 @@ impl Queue<'_> {
         }
         while self.write_one(index, now) {}
         while self.act_once(index) {}
+        self.pack_if_quiet(index);
         let deadline = self.shards[index].as_ref().map(|shard| time(shard.gateway.next_deadline()));
         deadline.into_iter().for_each(|deadline| self.set_turn(index, deadline.max(at)));
     }
 
-    fn write_one(&mut self, index: usize, now: Now) -> bool {
+    pub(super) fn write_one(&mut self, index: usize, now: Now) -> bool {
         let Some(Shard { gateway, keys, .. }) = &mut self.shards[index] else { return false };
         let Some(transmit) = gateway.poll_transmit() else { return false };
         let (id, key) = (transmit.conn, keys[&transmit.conn]);

@@ -51,6 +51,8 @@ impl World {
                 self.orders.push_back(Order::Stop(shard % shards));
                 self.agenda.add(after(span), Due::StartShard(shard % shards));
             }
+            Fault::Drain(shard, span) => self.drain(shard % shards, after(span)),
+            Fault::Takeover(shard, fate, pause) => self.begin_takeover(shard % shards, fate, pause),
             Fault::CrashNode(span) => {
                 for shard in 0..shards {
                     self.crash_shard(shard);
@@ -98,6 +100,7 @@ impl World {
     fn crash_shard(&mut self, shard: usize) {
         let state = &mut self.shards[shard];
         (state.is_up, state.life, state.status) = (false, state.life + 1, None);
+        state.is_paused = false;
         self.orders.push_back(Order::Crash(shard));
         self.drop_calls(shard);
         self.reset_webhooks(shard, false);

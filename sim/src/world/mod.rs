@@ -15,6 +15,7 @@ mod links;
 mod outages;
 mod provider;
 mod reading;
+mod restarts;
 mod watching;
 mod webhooks;
 
@@ -38,7 +39,7 @@ pub(crate) use links::ConnKey;
 use crate::agenda::Agenda;
 use crate::bugs::{Bug, Saboteur};
 use crate::check::Checker;
-use crate::plan::{Clock, Setup, Step, Way};
+use crate::plan::{Clock, Fate, Setup, Step, Way};
 use crate::store::{Life, SimStore};
 use crate::trace::Focus;
 use crate::{MS, Outcome, Plan, Rng, SECOND, Time};
@@ -66,6 +67,13 @@ pub(crate) enum Order {
     Crash(usize),
     /// Stop the shard in good order. A `Crash` follows before its next `Start`.
     Stop(usize),
+    /// Drain the shard. A `Crash` follows before its next `Start`.
+    Drain(usize),
+    /// Pause the shard for a new one with this seed.
+    Pause(usize, Fate, [u8; 32]),
+    CarryOn(usize),
+    /// Put the new shard in its place and report [`World::replaced`], or else have it carry on.
+    Replace(usize),
     /// Give this shard the provider's keys. When it asks for them, report [`World::keys_wanted`].
     Keys(usize, KeyReport),
     Deliver(usize, Vec<Event>),
@@ -91,6 +99,8 @@ enum Due {
     /// A step of fetching keys for a shard in this life.
     Fetch(usize, Life, provider::Fetch),
     StartShard(usize),
+    /// For a shard in this life.
+    EndTakeover(usize, Life, Fate),
     Commit,
     Answer,
     Upkeep,
@@ -103,9 +113,11 @@ enum Due {
     Tick,
 }
 
+#[derive(Default)]
 struct Shard {
     life: Life,
     is_up: bool,
+    is_paused: bool,
     skew: i64,
     vanished_until: Time,
     status: Option<Status>,
@@ -178,9 +190,7 @@ impl World {
             conns: (0..setup.clients).map(|_| None).collect(),
             bounce: (0, 0),
             serial: 0,
-            shards: (0..setup.shards)
-                .map(|_| Shard { life: 0, is_up: false, skew: 0, vanished_until: 0, status: None })
-                .collect(),
+            shards: (0..setup.shards).map(|_| Shard::default()).collect(),
             commits: commits::Commits::default(),
             provider: provider::Provider::default(),
             backend: backend::Backend::default(),
@@ -224,6 +234,7 @@ impl World {
                 Due::Dismiss(peer) => self.hang_up(peer),
                 Due::Fetch(shard, life, step) => self.on_fetch(shard, life, step),
                 Due::StartShard(shard) => self.start_shard(shard),
+                Due::EndTakeover(shard, life, fate) => self.end_takeover(shard, life, fate),
                 Due::Commit => self.commit(),
                 Due::Answer => self.answer_commit(),
                 Due::Upkeep => self.upkeep(),

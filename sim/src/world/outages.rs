@@ -3,6 +3,7 @@
 use moorline_core::client::State;
 
 use super::{Order, World};
+use crate::check::require;
 use crate::tally::Situation;
 use crate::{MS, Time};
 
@@ -31,10 +32,18 @@ impl World {
     }
 
     pub(super) fn note_state(&mut self, client: usize, state: State) {
+        let is_lost = state == State::Disconnected && !self.ending.is_leaving();
+        require!(
+            self.check,
+            Unbroken,
+            None,
+            !(is_lost && self.setup.unbroken),
+            "it lost its connection"
+        );
         let (actor, tally) = (&mut self.actors[client], &mut self.check.tally);
         let lasted = |outage: Outage| (self.now - outage.since) / MS;
         match state {
-            State::Disconnected if !self.ending.is_leaving() => {
+            State::Disconnected if is_lost => {
                 tally.liveness.disconnects += 1;
                 if let Some(outage) = actor.outage.as_mut().filter(|outage| !outage.is_noticed) {
                     outage.is_noticed = true;

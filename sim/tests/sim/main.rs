@@ -12,6 +12,7 @@ mod planted;
 mod presence;
 mod quotas;
 mod regressions;
+mod restarts;
 mod webhooks;
 
 use moorline_sim::plan::{Burst, Channel, Fault, Setup, Start, Step};
