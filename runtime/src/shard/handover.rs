@@ -12,6 +12,9 @@ use tokio::sync::oneshot;
 use super::{Driver, Handle, Input};
 use crate::tls::Acceptor;
 
+/// That of a thread which has handed over. It gets a tenth of a core that another wants.
+const NICE: i32 = 10;
+
 /// How a shard's streams are turned into descriptors, and back.
 pub(crate) struct Portage<S> {
     pub lend: fn(&S) -> BorrowedFd<'_>,
@@ -111,6 +114,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F> Driver<S, F> {
             }
             Order::Leave => {
                 self.stopping = true;
+                // Letting go of thousands takes a while, just when the new process has the most to do.
+                if !self.handover.packed.is_empty() {
+                    _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICE);
+                }
                 return self.gateway.handle_moved(now, &self.handover.packed);
             }
         }
