@@ -66,6 +66,8 @@ pub struct RedisStore {
     seen: Seen,
     watchers: Watchers,
     sweep: upkeep::Sweep,
+    /// Whether what a start writes is still to be written.
+    must_enrol: bool,
 }
 
 /// What this node has learned of all the others from Redis's replies.
@@ -98,11 +100,26 @@ impl RedisStore {
         shards: usize,
         now: Now,
     ) -> Result<Self> {
+        let mut store = Self::inherit(settings, config, shards, now)?;
+        store.enrol()?;
+        store.must_enrol = false;
+        Ok(store)
+    }
+
+    /// [`open`](Self::open) for a takeover, which may yet fail: nothing is written until the store is
+    /// first used.
+    pub fn inherit(
+        settings: &RedisSettings,
+        config: Arc<Config>,
+        shards: usize,
+        now: Now,
+    ) -> Result<Self> {
         let [id, seed] = [os::random(), os::random()].map(u64::from_ne_bytes);
         let mut store = Self {
             dialler: Dialler::new(settings)?,
             link: None,
             trouble: None,
+            must_enrol: true,
             node: Node::new(id, config),
             ids: Snowflakes::new(0, 0),
             clock: SteadyClock::resume(Reading::default(), now),
@@ -119,7 +136,6 @@ impl RedisStore {
         store.clock = SteadyClock::resume(Reading { wall, ..saved }, now);
         store.time = store.clock.read(now);
         store.node.started = if is_alone { store.time.steady } else { 0 };
-        store.enrol()?;
         Ok(store)
     }
 
@@ -224,6 +240,10 @@ impl RedisStore {
             self.node.started = self.time.steady;
             self.sweep.note_absence();
             self.watchers.tell(Topic::All, || Notice::Doubt);
+        }
+        if self.must_enrol {
+            self.enrol().inspect_err(|error| self.fail(error, Duration::ZERO)).ok()?;
+            self.must_enrol = false;
         }
         work(self).inspect_err(|error| self.fail(error, Duration::ZERO)).ok()
     }

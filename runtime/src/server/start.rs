@@ -72,6 +72,7 @@ impl Server {
             shards: threads,
             sockets: capacity.sockets(),
             tls: [secure.clients.is_some(), secure.api.is_some()],
+            given: [settings.secret.is_some(), settings.api_key.is_some()],
         };
         // To the store, the webhooks are shards that come after the others.
         let askers = threads + webhooks.len();
@@ -177,7 +178,7 @@ impl Server {
             }
         };
         let lock = server.lock.insert(Arc::new(lock)).clone();
-        *held = Some(store.begin(Arc::downgrade(&to_store))?);
+        *held = Some(store.begin(Arc::downgrade(&to_store)));
         drop(held);
         server.shards.iter().for_each(Handle::carry_on);
         server.gates.open();

@@ -1,6 +1,6 @@
 //! The store's thread. Whatever the shards asked while it was syncing goes into its next commit.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -34,10 +34,8 @@ enum Either {
 
 struct Embedded {
     store: Store,
-    path: PathBuf,
     /// Until the store has it.
     disk: Option<RealDisk>,
-    is_inherited: bool,
 }
 
 /// The store's place, from which its thread borrows it for each commit. While anyone else holds the
@@ -56,7 +54,7 @@ pub(super) fn describe(redis: &RedisSettings) -> String {
 }
 
 /// Redis if that has a URL, or else the database at `path`. One that `is_inherited` is only read
-/// until [`Opened::begin`].
+/// until it is in custody.
 pub(super) fn open(
     redis: &RedisSettings,
     path: &Path,
@@ -66,7 +64,8 @@ pub(super) fn open(
 ) -> Result<Opened, Error> {
     let origin = std::time::Instant::now();
     if let Some(url) = &redis.url {
-        let store = RedisStore::open(redis, config, shards, now(origin));
+        let open = if is_inherited { RedisStore::inherit } else { RedisStore::open };
+        let store = open(redis, config, shards, now(origin));
         let store = store.map_err(|source| Error::Redis { server: url.to_string(), source })?;
         return Ok(Opened { store: Either::Redis(store.into()), origin });
     }
@@ -74,29 +73,24 @@ pub(super) fn open(
     let open = if is_inherited { Store::inherit } else { Store::open };
     let store = open(path, config, shards, u64::from_ne_bytes(os::random()), now(origin));
     let store = store.map_err(|source| Error::Store { path: path.into(), source })?;
-    let embedded = Embedded { store, path: path.into(), disk, is_inherited };
+    let embedded = Embedded { store, disk };
     Ok(Opened { store: Either::Embedded(embedded.into()), origin })
 }
 
 impl Opened {
     /// The last step of a start, whose own files may have needed the disk's reserve. Other nodes'
     /// notices wake the store's thread with an empty batch, for as long as a shard has `batches`.
-    pub(super) fn begin(mut self, batches: Weak<Batches>) -> Result<Self, Error> {
+    pub(super) fn begin(mut self, batches: Weak<Batches>) -> Self {
         match &mut self.store {
             Either::Redis(store) => {
                 store.set_bell(move || _ = batches.upgrade().map(|it| it.send((0, Vec::new()))));
             }
             Either::Embedded(embedded) => {
-                let Embedded { store, path, disk, is_inherited } = &mut **embedded;
-                if *is_inherited {
-                    store
-                        .succeed()
-                        .map_err(|source| Error::Store { path: path.clone(), source })?;
-                }
+                let Embedded { store, disk } = &mut **embedded;
                 disk.take().into_iter().for_each(|disk| store.set_disk(Box::new(disk)));
             }
         }
-        Ok(self)
+        self
     }
 
     /// Gives how long it may then rest.

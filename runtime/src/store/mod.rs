@@ -95,6 +95,8 @@ pub struct Store {
     failing: bool,
     /// Whether messages have been erased since the log of commits was last emptied for that.
     must_wipe: bool,
+    /// Whether the webhooks in the database may not yet be those of the configuration.
+    must_enrol: bool,
 
     holders: sessions::Holders,
     room: room::Room,
@@ -130,12 +132,11 @@ impl Store {
         // before anything can be answered from it.
         store.touch()?;
         store.transact(now, Vec::new())?;
-        store.enrol_webhooks()?;
         Ok(store)
     }
 
     /// Opens a database of this format that another process has open, but is not writing to. Nothing
-    /// is written before [`succeed`](Self::succeed), so until then the other may go on with it.
+    /// is written before the first [`execute`](Self::execute), so until then the other may go on.
     pub fn inherit(
         path: &Path,
         config: Arc<Config>,
@@ -146,15 +147,9 @@ impl Store {
         let mut store = Self::load(Connection::open(path)?, config, shards, seed, now)?;
         store.db.0.execute_batch("PRAGMA query_only = ON; BEGIN")?;
         store.replay_journal()?;
-        store.db.run("COMMIT", ())?;
+        store.db.0.execute_batch("COMMIT; PRAGMA query_only = OFF")?;
         store.stale = false;
         Ok(store)
-    }
-
-    /// The process from which it was inherited will not use it again.
-    pub fn succeed(&mut self) -> Result<()> {
-        self.db.0.execute_batch("PRAGMA query_only = OFF")?;
-        self.enrol_webhooks()
     }
 
     fn load(
@@ -184,6 +179,7 @@ impl Store {
             journal: journal::Journal::default(),
             edition: Edition::default(),
             must_wipe: false,
+            must_enrol: true,
             stale: true,
             failing: false,
             sweep: expiry::Sweep::new(now.mono),
@@ -248,6 +244,9 @@ impl Store {
         if self.stale {
             self.replay_journal()?;
         }
+        if self.must_enrol {
+            self.enrol_webhooks()?;
+        }
         for (shard, request) in requests {
             // Appends in a row share a notice. Nothing else may get ahead of it.
             if !matches!(request, Request::Append(_)) {
@@ -272,7 +271,7 @@ impl Store {
             self.save_meta()?;
         }
         self.db.run("COMMIT", ())?;
-        self.stale = false;
+        (self.stale, self.must_enrol) = (false, false);
         if has_written && std::mem::take(&mut self.failing) {
             tracing::info!("commits work again");
         }

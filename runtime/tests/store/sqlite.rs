@@ -48,6 +48,22 @@ fn a_newer_format_is_refused_untouched() {
 }
 
 #[test]
+fn an_inherited_store_writes_nothing_until_it_is_used_and_outlasts_a_failure_of_that() {
+    let (dir, config) = (TempDir::new().unwrap(), crate::backlog::hooked(&["*"]));
+    let mut old = Rig::on(connect(&dir), config.into(), START);
+    ["a", "b"].into_iter().for_each(|channel| _ = old.publish(channel, "x"));
+    let (before, config) = (files(dir.path()), std::sync::Arc::new(crate::backlog::hooked(&["a"])));
+    let store = Store::inherit(&dir.path().join(DATABASE), config.clone(), 1, 7, START).unwrap();
+    assert!(files(dir.path()) == before && old.lag() == [2, 2, 0]);
+
+    let mut new = Rig::around(crate::backend::Backend::Sqlite(store.into()), config, START);
+    new.allow_writes(false);
+    assert!(matches!(new.ask(Request::Probe), Reply::Failed));
+    new.allow_writes(true);
+    assert_eq!(new.lag(), [1, 1, 0]);
+}
+
+#[test]
 fn a_foreign_file_is_refused_untouched() {
     let dir = TempDir::new().unwrap();
     connect(&dir).execute_batch("CREATE TABLE recipes (name)").unwrap();

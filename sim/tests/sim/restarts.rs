@@ -59,7 +59,11 @@ fn those_who_are_drained_or_cannot_move_resume_and_miss_nothing() {
     for fault in [Fault::Drain(0, 4000), Fault::Takeover(0, Fate::LeavesSome, 100)] {
         let tally = verify(&plan(false, [(1000, fault)].into_iter()));
         // A client may hang up on the `error` that comes before the close.
-        let [closed, resumed] = [Situation::Restarting, Situation::Resumed].map(|it| tally.count(it));
-        assert!(closed > 0 && (closed..CLIENTS as u64).contains(&resumed), "{fault:?}: {closed}, {resumed}");
+        let [closed, resumed] =
+            [Situation::Restarting, Situation::Resumed].map(|it| tally.count(it));
+        assert!(
+            closed > 0 && (closed..CLIENTS as u64).contains(&resumed),
+            "{fault:?}: {closed}, {resumed}"
+        );
     }
 }

@@ -24,6 +24,8 @@ pub struct Terms {
     pub sockets: usize,
     /// Whether it ends TLS on the client port, and on the API's.
     pub tls: [bool; 2],
+    /// Whether it was given its token secret, and its API key, or has them from the data directory.
+    pub given: [bool; 2],
 }
 
 /// What is handed over. All else is closed.
@@ -41,6 +43,9 @@ pub enum NoDeal {
     /// The old process could not go back to a store that the new one had changed.
     #[error("its store is {0} and this one's is {1}; such a change needs a stop and a start")]
     Store(String, String),
+    /// The new process would use a secret that no backend has.
+    #[error("it was given {0}, and this process was not")]
+    Secret(&'static str),
     /// The new process would lose descriptors.
     #[error(
         "it has {0} connections, and this process's open-file limit leaves room for {1}; raise \
@@ -57,6 +62,11 @@ impl Terms {
     pub fn deal(&self, connections: usize, new: &Self) -> Result<Deal, NoDeal> {
         if self.store != new.store {
             return Err(NoDeal::Store(self.store.clone(), new.store.clone()));
+        }
+        for (index, name) in ["MOORLINE_SECRET", "MOORLINE_API_KEY"].into_iter().enumerate() {
+            if self.given[index] && !new.given[index] {
+                return Err(NoDeal::Secret(name));
+            }
         }
         // Whoever turns TLS on wants no connection to stay in plain text.
         let moves = self.parcels == new.parcels && self.tls[0] == new.tls[0];
@@ -75,7 +85,14 @@ mod tests {
 
     #[test]
     fn connections_move_only_where_they_are_understood_and_there_is_room() {
-        let old = Terms { parcels: 1, store: "a".into(), shards: 2, sockets: 160, tls: [false; 2] };
+        let old = Terms {
+            parcels: 1,
+            store: "a".into(),
+            shards: 2,
+            sockets: 160,
+            tls: [false; 2],
+            given: [false, true],
+        };
         let deal = |connections, change: fn(&mut Terms)| {
             let mut new = old.clone();
             change(&mut new);
@@ -83,6 +100,10 @@ mod tests {
         };
         assert_eq!([0, 160].map(|count| deal(count, |_| {})), [1, 10].map(|n| Ok((Some(n), true))));
         assert_eq!(deal(99_000, |new| new.sockets = 99_000), Ok((Some(LARGEST_PARCEL), true)));
+        assert_eq!(
+            deal(1, |new| new.given = [true, false]),
+            Err(NoDeal::Secret("MOORLINE_API_KEY"))
+        );
         assert_eq!(deal(161, |_| {}), Err(NoDeal::Files(161, 160)));
         assert_eq!(deal(161, |new| new.parcels = 2), Ok((None, true)));
         assert_eq!(deal(1, |new| new.tls = [true; 2]), Ok((None, false)));

@@ -15,7 +15,6 @@ const ROWS: i64 = 1000;
 impl Store {
     /// Brings `webhooks` into line with the configuration.
     pub(in crate::store) fn enrol_webhooks(&self) -> Result<()> {
-        let transaction = self.db.0.unchecked_transaction()?;
         let known = self.db.all("SELECT name, patterns, channels FROM webhooks", (), |row| {
             Ok((row.get::<_, Name>(0)?, row.get::<_, String>(1)?, db::unsigned(row, 2)?))
         })?;
@@ -38,7 +37,7 @@ impl Store {
                 self.db.run("REPLACE INTO webhooks VALUES (?, ?, ?, ?)", row)?;
             }
         }
-        Ok(transaction.commit()?)
+        Ok(())
     }
 
     /// Drops the cursors in channels that it no longer follows, and gives the messages and the

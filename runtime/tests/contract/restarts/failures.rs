@@ -168,11 +168,14 @@ fn a_process_that_cannot_start_says_why_and_disturbs_nobody() {
     assert_mentions(&fails(&mut home.successor()), &["data_sise"]);
     home.configure("");
     assert_mentions(&fails(home.successor().env("MOORLINE_SECRET", "short")), &["32"]);
+    for secret in ["MOORLINE_SECRET", "MOORLINE_API_KEY"] {
+        assert_mentions(&fails(home.successor().env_remove(secret)), &[secret]);
+        assert!(!home.path("data/secret").exists() && !home.path("data/api-key").exists());
+    }
 
     let taken = std::net::TcpListener::bind(ANY_PORT).unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    let mut command = home.moorline(&["serve", "--takeover", "--data-dir", "data"]);
-    command.args(["--listen", &address, "--api-listen", ANY_PORT]);
+    let mut command = home.successor_with("--listen", &address);
     assert_mentions(&fails(&mut command), &["listen on", &address]);
     scene.assert_unbroken();
 }
@@ -182,9 +185,8 @@ fn a_process_with_too_few_descriptors_is_refused_or_finds_out() {
     let mut scene = Scene::new();
     let home = scene.server.home.clone();
     let mut command = isolated("/bin/sh", &home.path(""));
-    let serve = format!("serve --takeover --threads 1 --data-dir data --listen {ANY_PORT}");
-    let script = format!(r#"ulimit -n 100 && exec "$0" {serve} --api-listen {ANY_PORT}"#);
-    command.args(["-c", &script, BINARY]);
+    command.args(["-c", r#"ulimit -n 100 && exec "$0" "$@""#, BINARY]);
+    let mut command = home.successor_behind(command, "--threads", "1");
     let crowd = || (0..120).map(|_| scene.server.user("di")).collect::<Vec<_>>();
 
     // They come after it has been told how many there are.

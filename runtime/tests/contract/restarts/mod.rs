@@ -5,6 +5,7 @@ mod failures;
 mod relay;
 mod systemd;
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
@@ -14,8 +15,25 @@ use crate::support::*;
 
 impl Home {
     fn successor(&self) -> Command {
-        let mut command = self.serve();
-        command.arg("--takeover");
+        self.successor_with("", "")
+    }
+
+    /// With another `value` for one of the usual flags.
+    fn successor_with(&self, flag: &str, value: &str) -> Command {
+        self.successor_behind(self.moorline(&[]), flag, value)
+    }
+
+    /// The same, as the arguments of `command`.
+    fn successor_behind(&self, mut command: Command, flag: &str, value: &str) -> Command {
+        let (usual, mut last) = (self.serve(), OsStr::new("serve"));
+        for word in usual.get_args() {
+            command.arg(if std::mem::replace(&mut last, word) == flag {
+                value.as_ref()
+            } else {
+                word
+            });
+        }
+        command.arg("--takeover").envs(usual.get_envs().filter_map(|(name, it)| Some((name, it?))));
         command
     }
 }
@@ -80,9 +98,7 @@ fn connections_in_every_state_come_through_takeovers_that_change_the_threads() {
     let (silent, mut upgraded) = (dial(server.address), server.connect());
 
     for threads in ["3", "1", "2"] {
-        let mut command = server.home.moorline(&["serve", "--takeover", "--threads", threads]);
-        command.args(["--data-dir", "data", "--listen", ANY_PORT, "--api-listen", ANY_PORT]);
-        command.env("MOORLINE_SECRET", SECRET).env("MOORLINE_API_KEY", API_KEY);
+        let mut command = server.home.successor_with("--threads", threads);
         server = server.taken_over_by(&mut command);
         ann.send_bytes(pieces.next().unwrap());
     }
@@ -121,9 +137,8 @@ fn new_settings_apply_and_a_new_address_is_listened_on() {
     let old = Server::start();
     let (mut ann, address) = (old.user("ann"), old.address);
     old.home.configure("limits.data_size = 10");
-    let mut command = old.home.moorline(&["serve", "--takeover", "--config", "test.toml"]);
-    command.args(["--data-dir", "data", "--listen", "127.0.0.2:0", "--api-listen", ANY_PORT]);
-    let new = old.taken_over_by(command.env("MOORLINE_SECRET", SECRET));
+    let mut command = old.home.successor_with("--listen", "127.0.0.2:0");
+    let new = old.taken_over_by(&mut command);
     assert_like!(ann.publish("c", sized(11)), {"code": 413});
     assert!(new.address.ip() != address.ip() && TcpStream::connect(address).is_err());
     new.user("bob");
@@ -141,11 +156,7 @@ fn with_no_gateway_running_it_is_an_ordinary_start() {
 #[test]
 fn the_socket_is_private_works_under_a_long_path_and_goes_with_a_clean_stop() {
     let (home, dir) = (Home::new(""), "d".repeat(200));
-    let serve = || {
-        let mut command = home.moorline(&["serve", "--takeover", "--data-dir", &dir]);
-        command.args(["--listen", ANY_PORT, "--api-listen", ANY_PORT]);
-        command
-    };
+    let serve = || home.successor_with("--data-dir", &dir);
     let mut server = home.start_with(&mut serve()).taken_over_by(&mut serve());
     let socket = home.path(&dir).join("takeover.sock");
     assert_eq!(socket.metadata().unwrap().permissions().mode() & 0o777, 0o600);
