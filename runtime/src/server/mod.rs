@@ -52,6 +52,8 @@ pub struct Server {
     /// Set when the server is told to stop, or when any of its threads ends.
     stopping: watch::Sender<bool>,
     threads: Vec<JoinHandle<()>>,
+    /// The one that hands over to a successor.
+    incumbent: Option<JoinHandle<()>>,
     /// There is none until the process before has handed it over.
     lock: Option<Arc<Lock>>,
     data_dir: PathBuf,
@@ -147,6 +149,8 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.leaving.send_replace(true);
         self.stopping.send_replace(true);
+        // A shard that was stopped before it heard of a takeover's end would close what has moved.
+        _ = self.incumbent.take().map(JoinHandle::join);
         self.shards.iter().for_each(shard::Handle::stop);
         // The store's thread ends once every shard's has.
         for thread in self.threads.drain(..).rev() {

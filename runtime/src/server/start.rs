@@ -115,6 +115,7 @@ impl Server {
             successor: watch::Sender::new(None),
             stopping: watch::Sender::new(false),
             threads: Vec::new(),
+            incumbent: None,
             lock: None,
             data_dir: settings.data_dir.clone(),
             node: Arc::new(Node::new(capacity.connections(), key, secure.clone())),
@@ -216,6 +217,7 @@ impl Server {
             drop(incumbent);
             std::future::pending().await
         })?;
+        self.incumbent = self.threads.pop();
         Ok(enthrone)
     }
 }
