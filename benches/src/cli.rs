@@ -54,6 +54,11 @@ pub(crate) enum Job {
     /// Clients publish as in `publish`, while the backend answers 503. Then it comes up, and must
     /// get every message once, in order and unchanged.
     Webhook(crate::workload::webhook::Options),
+    /// Replace the server's process under load, again and again: the longest stall
+    ///
+    /// A stall runs from the time a message was due until a subscriber has it. The old and the new
+    /// process share the server's cores. A connection that is closed fails the run.
+    Takeover(crate::workload::takeover::Options),
     /// Publish over the HTTP API, singly or in batches: rate, latency and CPU per message
     ///
     /// Each connection is kept alive and has one request in flight. Afterwards the channel is read

@@ -65,6 +65,10 @@ fn run(cli: &Cli) -> Result<()> {
                 &workload::webhook::run(options, &cli.target, cli.timeout, interrupted)?,
             );
         }
+        Job::Takeover(options) => {
+            let outcome = workload::takeover::run(options, &cli.target, cli.timeout, interrupted)?;
+            return print(cli, &outcome);
+        }
         Job::Http(options) => {
             return print(
                 cli,

@@ -277,6 +277,17 @@ fn a_webhook_gets_every_message_after_an_outage_and_without_one() -> Result<()> 
 }
 
 #[test]
+fn takeovers_under_load_close_nobody_and_lose_nothing() -> Result<()> {
+    let args = "--connections 600 --takeovers 3 --apart 500ms --rate 5 --stream 500 --threads 2";
+    let output = bench(&format!("takeover {args} --json"))?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let outcome: Value = serde_json::from_slice(&output.stdout)?;
+    assert_eq!(outcome["deliveries"], 600 * 10 + 1000);
+    assert_eq!(outcome["takeover_ms"].as_array().map(Vec::len), Some(3));
+    Ok(())
+}
+
+#[test]
 fn a_storm_ends_with_everyone_back() -> Result<()> {
     let gateway = Gateway::start(|_| {})?;
     assert_eq!(gateway.measure("storm --connections 200")?["operations"], 200);

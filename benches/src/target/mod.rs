@@ -97,6 +97,16 @@ impl Target {
         Ok((url.trim_start_matches("http://").into(), self.api_key.clone()))
     }
 
+    /// Has a new process take over from the one that was started here, on the same cores. Gives the
+    /// time until the old one had ended.
+    pub(crate) fn take_over(&mut self, timeout: Duration) -> Result<Duration> {
+        let (child, _) = self.started.as_mut().context("it was not started here")?;
+        let began = std::time::Instant::now();
+        host::again(self.placement.as_ref(), || child.hand_over(timeout))?;
+        self.process = Some(child.process());
+        Ok(began.elapsed())
+    }
+
     /// Starts a server with this `config` as the text of its file.
     pub(crate) fn start(options: &Options, timeout: Duration, config: &str) -> Result<Self> {
         let directory = options.directory()?;

@@ -91,6 +91,11 @@ impl Broadcast {
         Self { channel, ..self }
     }
 
+    /// Has the first paced message come due then.
+    pub(super) fn starting_at(self, start: Nanos) -> Self {
+        Self { start, ..self }
+    }
+
     pub(super) fn deliveries(&self) -> u64 {
         self.deliveries
     }

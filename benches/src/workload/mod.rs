@@ -13,6 +13,7 @@ pub(crate) mod redis;
 pub(crate) mod resume;
 pub(crate) mod session;
 pub(crate) mod storm;
+pub(crate) mod takeover;
 pub(crate) mod webhook;
 
 use anyhow::Result;

@@ -25,7 +25,7 @@ pub(super) struct Child {
 }
 
 impl Child {
-    /// Starts `command` with its standard error going to the file `log`.
+    /// Starts `command` with its standard error going to the end of the file `log`.
     pub(super) fn spawn(mut command: Command, log: PathBuf) -> Result<Self> {
         let (process, urls) = Self::start(&mut command, &log)?;
         Ok(Self { command, process, log, urls })
@@ -44,7 +44,10 @@ impl Child {
     }
 
     fn start(command: &mut Command, log: &Path) -> Result<(process::Child, Receiver<String>)> {
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(log)?);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(File::options().create(true).append(true).open(log)?);
         let process = command.spawn();
         let program = command.get_program().display();
         let mut process = process.with_context(|| format!("cannot start {program}"))?;
@@ -58,6 +61,26 @@ impl Child {
             }
         });
         Ok((process, urls))
+    }
+
+    /// Has a new process take over, and waits until the old one has ended well.
+    pub(super) fn hand_over(&mut self, timeout: Duration) -> Result<()> {
+        if !self.command.get_args().any(|word| word == "--takeover") {
+            self.command.arg("--takeover");
+        }
+        let (process, urls) = Self::start(&mut self.command, &self.log)?;
+        let command = Command::new(self.command.get_program());
+        let mut other = Self { command, process, log: self.log.clone(), urls };
+        other.url(timeout)?;
+        std::mem::swap(&mut self.process, &mut other.process);
+        std::mem::swap(&mut self.urls, &mut other.urls);
+        // Its output ends when it does.
+        while other.urls.recv_timeout(timeout).is_ok() {}
+        let has_ended = other.urls.try_recv() == Err(mpsc::TryRecvError::Disconnected);
+        anyhow::ensure!(has_ended, "the old server did not end in time (--timeout)");
+        let status = other.process.wait()?;
+        anyhow::ensure!(status.success(), "the old server ended with {status}");
+        Ok(())
     }
 
     pub(super) fn process(&self) -> Process {
