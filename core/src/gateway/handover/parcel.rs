@@ -131,3 +131,47 @@ impl<'a> Parcel<'a> {
         is_whole.then_some(parcel).ok_or(Unreadable::Damaged)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+
+    use super::*;
+
+    /// Every field, each with a value that its neighbours do not have.
+    const EXAMPLE: &str = r#"{"edition":1,"buffers":["out"],"conns":[{
+        "address":"10.0.0.1","since":2,"heard":3,
+        "pulse":{"probed":4,"stirred":5,"zombie":"Marked","is_in_step":true,"watch":{
+            "prober":{"trips":[6,0,0,0,0,0,0,7],"activity":{"second":8,"seconds":9},"since":10,
+                "probing":"Off","unanswered":3,"is_expecting":true,"is_guess":false},
+            "drained":11,"hushed":12,"probes":true,"has_traffic":false}},
+        "has_sent_large":false,"input":"in","output":[[0,2]],"stalled":13,
+        "stage":{"Open":{"id":[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16],"generation":14,
+            "user":"ann","rights":"s*\n","rights_end":15,"unconfirmed":true,
+            "subs":[{"channel":"c","position":[16,17],"is_paused":false,"is_member":true,"room":18,
+                "window":{"cursor":"k","sent":[[19,20]],"redeliver":true,"redeliveries":2,"due":21,
+                    "owed":false,"resets":22}}]}}}]}"#;
+
+    fn example() -> Vec<u8> {
+        serde_json::from_str::<Parcel<'_>>(EXAMPLE).unwrap().write()
+    }
+
+    #[test]
+    fn the_layout_does_not_change_without_a_new_format() {
+        let first = "AQEBA291dAEBAAoAAAECAwQFAQYAAAAAAAAHCAkKAgMBAAsBDAEAAgEAAmluAQACAQ0DAQ\
+                     IDBAUGBwgJCgsMDQ4PEA4DYW5uA3MqCg8BAQFjEBEAARIBAWsBExQBAgEVABY=";
+        assert_eq!((PARCEL_FORMAT, &*STANDARD.encode(example())), (1, first));
+    }
+
+    #[test]
+    fn another_format_and_any_part_of_a_parcel_are_refused() {
+        let mut bytes = example();
+        assert_eq!(Parcel::read(&bytes).unwrap().write(), bytes);
+        for length in 0..bytes.len() {
+            assert_eq!(Parcel::read(&bytes[..length]).unwrap_err(), Unreadable::Damaged);
+        }
+        bytes[0] = 99;
+        assert_eq!(Parcel::read(&bytes).unwrap_err(), Unreadable::Format(99));
+    }
+}
