@@ -175,12 +175,12 @@ fn assert_faults_hit(proxy: &Proxy, progress: &Progress, answers: &[Vec<Stored>]
 
 #[tokio::test]
 async fn every_acknowledged_message_is_stored_once_and_seen_once_through_cuts_and_kills() {
-    run(|server, _| server.restart()).await;
+    assert_eq!(run(|server, _| server.restart()).await, (0..KILLS).collect());
 }
 
 #[tokio::test]
 async fn the_same_holds_through_drains_and_takeovers() {
-    run(|mut server, number| match number % 2 {
+    let hits = run(|mut server, number| match number % 2 {
         0 => server.taken_over(),
         _ => {
             server.process.signal(rustix::process::Signal::TERM);
@@ -189,15 +189,18 @@ async fn the_same_holds_through_drains_and_takeovers() {
         }
     })
     .await;
+    // Unlike a kill, either may have answered every publish by the time that it is over.
+    assert_eq!(hits.iter().map(|number| number % 2).collect::<BTreeSet<_>>(), [0, 1].into());
 }
 
-async fn run(restart: Restart) {
+/// Gives the restarts that a publish was waiting through.
+async fn run(restart: Restart) -> BTreeSet<u64> {
     let server = Server::with("timeouts = { drain = '200ms', close = '500ms' }");
     let progress = endure(vec![server.address], Config::default(), move |proxy, progress| {
         vec![kill_again_and_again(server, restart, proxy, progress)]
     })
     .await;
-    assert_eq!(*progress.kills_that_hit.lock().unwrap(), (0..KILLS).collect());
+    progress.kills_that_hit.lock().unwrap().clone()
 }
 
 /// Keeps the clients busy until `faults` gives the servers that are left, and checks what they saw.
