@@ -71,6 +71,15 @@ pub(crate) enum Job {
     /// Every workload runs on a new server of each kind, in rounds. Install the peers first with
     /// benches/peers/install. A failed check gives status 1; a missed target does not.
     Compare(compare::Options),
+    /// Hold a full cluster under traffic, kill a node and drain another: memory, CPU and latency
+    ///
+    /// It starts Redis, the nodes, and a generator process for each, and pins nothing. Every client
+    /// has a session, reads the broadcasts and a channel of its own, and publishes to a client of
+    /// another node. Latency runs from the time a message was due. A missed target is no failure.
+    Cluster(crate::cluster::Options),
+    /// The clients of one node, which `cluster` starts
+    #[command(hide = true)]
+    Generator,
     /// The least that a server can do, which `compare` starts
     #[command(hide = true)]
     Floor {

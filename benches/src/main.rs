@@ -7,6 +7,7 @@
 
 mod check;
 mod cli;
+mod cluster;
 mod compare;
 mod growth;
 mod measure;
@@ -45,6 +46,9 @@ fn main() -> ExitCode {
 fn run(cli: &Cli) -> Result<()> {
     if let Job::Floor { crowd } = cli.job {
         return compare::floor::serve(crowd);
+    }
+    if let Job::Generator = cli.job {
+        return cluster::generator::serve();
     }
     // A signal ends the run as an error does, so the server is stopped and its data removed.
     let interrupted = Arc::new(AtomicBool::new(false));
@@ -86,7 +90,10 @@ fn run(cli: &Cli) -> Result<()> {
             print(cli, &comparison)?;
             return comparison.conclude();
         }
-        Job::Floor { .. } => unreachable!("it was served above"),
+        Job::Cluster(options) => {
+            return print(cli, &cluster::run(options, &cli.target, cli.timeout, &interrupted)?);
+        }
+        Job::Floor { .. } | Job::Generator => unreachable!("it was served above"),
         Job::Growth(options) => {
             return print(cli, &growth::run(options, &cli.target, cli.timeout, &interrupted)?);
         }

@@ -57,6 +57,11 @@ impl Process {
         self.read("status", rss_bytes)
     }
 
+    /// Resident bytes, with each shared page divided among those who share it.
+    pub(crate) fn pss(self) -> Result<u64> {
+        self.read("smaps_rollup", |maps| status_bytes(maps, "Pss:"))
+    }
+
     /// The most resident bytes that it has had.
     pub(crate) fn peak_rss(self) -> Result<u64> {
         self.read("status", |status| status_bytes(status, "VmHWM:"))
@@ -179,6 +184,24 @@ impl Latencies {
             self.end_run();
         }
         self.run = (latency, self.run.1 + 1);
+    }
+
+    /// Each latency with how often it came, for another process to add up.
+    pub(crate) fn into_counts(mut self) -> Vec<(Nanos, u64)> {
+        self.end_run();
+        self.histogram
+            .iter_recorded()
+            .map(|it| (it.value_iterated_to(), it.count_at_value()))
+            .collect()
+    }
+
+    pub(crate) fn from_counts(counts: impl Iterator<Item = (Nanos, u64)>) -> Self {
+        let mut all = Self::new();
+        for run in counts {
+            all.run = run;
+            all.end_run();
+        }
+        all
     }
 
     pub(crate) fn percentiles(mut self) -> Percentiles {

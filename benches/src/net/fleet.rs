@@ -329,7 +329,7 @@ impl<P: Protocol> Clients<P> {
                     Event::Refused(_) => is_refused = true,
                     Event::Welcome { resume, .. } => {
                         self.resumes[client] = Some(resume.into());
-                        link.is_welcomed = true;
+                        link.is_welcomed = !P::SURVIVES_CUTS;
                     }
                     _ => {}
                 }

@@ -88,6 +88,8 @@ impl<F: FnMut(Event<'_>, &str) -> Result<()>> Listener for F {}
 pub(crate) trait Protocol {
     /// Whether the server puts its text into binary frames.
     const IS_BINARY: bool = false;
+    /// Whether a connection that breaks is an [`Event::Refused`] after its welcome too, and no error.
+    const SURVIVES_CUTS: bool = false;
 
     fn log(&self) -> Log;
 

@@ -9,7 +9,7 @@ use moorline_core::id::MessageId;
 use moorline_core::name;
 use moorline_core::token::{Claims, Key};
 use moorline_core::wire::json;
-use rand::{Rng, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -33,8 +33,12 @@ pub(crate) struct Moorline {
 
 impl Moorline {
     pub(crate) fn new(key: Key) -> Result<Self> {
-        let mut rng = ChaCha8Rng::seed_from_u64(getrandom::u64()?);
-        let prefix = format!("{:08x}:", rng.next_u32());
+        Self::of_run(key, &format!("{:08x}", getrandom::u32()?))
+    }
+
+    /// For processes that share their channels.
+    pub(crate) fn of_run(key: Key, run: &str) -> Result<Self> {
+        let (rng, prefix) = (ChaCha8Rng::seed_from_u64(getrandom::u64()?), format!("{run}:"));
         let channel_field = format!(r#","channel":"{prefix}"#);
         Ok(Self { key, rng, prefix, channel_field, first_inbox: None })
     }

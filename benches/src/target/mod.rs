@@ -1,6 +1,7 @@
 //! The server under load: one that is started for the run, or one that is running already.
 
 mod child;
+mod cluster;
 mod host;
 pub(crate) mod redis;
 
@@ -15,6 +16,7 @@ use moorline_core::token::Key;
 use tempfile::TempDir;
 
 use self::child::Child;
+pub(crate) use self::cluster::Cluster;
 pub(crate) use self::host::{Placement, allow_sockets};
 use crate::cli;
 use crate::measure::Process;
@@ -57,6 +59,40 @@ impl Options {
             .context("cannot make a data directory")?;
         host::warn_if_in_memory(directory.path());
         Ok(directory)
+    }
+
+    /// `moorline serve` in `directory`, with this `config` as the text of its file.
+    fn serve(
+        &self,
+        directory: &Path,
+        listen: &str,
+        [secret, api_key]: &[String; 2],
+        config: &str,
+    ) -> Result<Command> {
+        let beside = env::current_exe()?.with_file_name("moorline");
+        let program = self.server.as_ref().unwrap_or(&beside);
+        ensure!(
+            program.is_file(),
+            "there is no server at {}: build it with `cargo build --release`, or give --server",
+            program.display()
+        );
+        let mut command = Command::new(std::path::absolute(program)?);
+        // Settings meant for another gateway must not reach this one.
+        let inherited = env::vars_os().map(|(name, _)| name);
+        for name in inherited.filter(|name| name.as_encoded_bytes().starts_with(b"MOORLINE_")) {
+            command.env_remove(name);
+        }
+        // A few users stand for many here. What they publish is still counted.
+        let file = directory.join("config.toml");
+        std::fs::write(&file, format!("quotas.publish_size = '1PiB'\n{config}"))?;
+        command
+            .args(["serve", "--listen", listen, "--api-listen", "127.0.0.1:0"])
+            .args(["--threads", &self.threads.to_string(), "--data-dir"])
+            .arg(directory.join("data"))
+            .env("MOORLINE_SECRET", secret)
+            .env("MOORLINE_CONFIG", file)
+            .env("MOORLINE_API_KEY", api_key);
+        Ok(command)
     }
 }
 
@@ -110,37 +146,15 @@ impl Target {
     /// Starts a server with this `config` as the text of its file.
     pub(crate) fn start(options: &Options, timeout: Duration, config: &str) -> Result<Self> {
         let directory = options.directory()?;
-        let beside = env::current_exe()?.with_file_name("moorline");
-        let program = options.server.as_ref().unwrap_or(&beside);
-        ensure!(
-            program.is_file(),
-            "there is no server at {}: build it with `cargo build --release`, or give --server",
-            program.display()
-        );
-        let mut command = Command::new(std::path::absolute(program)?);
-        // Settings meant for another gateway must not reach this one.
-        let inherited = env::vars_os().map(|(name, _)| name);
-        for name in inherited.filter(|name| name.as_encoded_bytes().starts_with(b"MOORLINE_")) {
-            command.env_remove(name);
-        }
-        let (secret, api_key) = (random_secret()?, random_secret()?);
-        // A few users stand for many here. What they publish is still counted.
-        let file = directory.path().join("config.toml");
-        std::fs::write(&file, format!("quotas.publish_size = '1PiB'\n{config}"))?;
-        command
-            .args(["serve", "--listen", "127.0.0.1:0", "--api-listen", "127.0.0.1:0"])
-            .args(["--threads", &options.threads.to_string(), "--data-dir"])
-            .arg(directory.path().join("data"))
-            .env("MOORLINE_SECRET", &secret)
-            .env("MOORLINE_CONFIG", file)
-            .env("MOORLINE_API_KEY", &api_key);
+        let secrets = [random_secret()?, random_secret()?];
+        let mut command = options.serve(directory.path(), "127.0.0.1:0", &secrets, config)?;
         if options.tls {
             let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
             let file = directory.path().join(CERTIFICATE);
             std::fs::write(&file, made.cert.pem() + &made.signing_key.serialize_pem())?;
             command.env("MOORLINE_TLS_CERT", &file).env("MOORLINE_TLS_KEY", &file);
         }
-        Self::launch(options, timeout, command, directory, [secret, api_key])
+        Self::launch(options, timeout, command, directory, secrets)
     }
 
     /// Starts another server than Moorline, with the `command` made for a temporary directory. It

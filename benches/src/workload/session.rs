@@ -12,9 +12,9 @@ use crate::protocol::{Channel, Client, Event, Protocol, Request};
 
 /// Connections being opened or closed at once: enough to share the server's commits, and few
 /// enough for its accept queue.
-pub(super) const WINDOW: usize = 256;
+pub(crate) const WINDOW: usize = 256;
 /// The time allowed for each connection, which is ample on a busy machine too.
-pub(super) const CONNECT_TIME: Duration = Duration::from_millis(5);
+pub(crate) const CONNECT_TIME: Duration = Duration::from_millis(5);
 
 /// What a usual client follows: a shared channel and its own.
 pub(super) fn two_channels(client: Client) -> Vec<Channel> {

@@ -1,6 +1,7 @@
 //! A server process that does not outlive its owner.
 
 mod restart;
+mod signals;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
