@@ -22,6 +22,10 @@ use crate::payload::Payload;
 use crate::protocol::{Channel, Client, Event, Protocol, Request};
 use crate::workload::session::WINDOW;
 
+/// Dials that may be under way after a cut. This thread plays clients that would act side by side:
+/// with more, it takes so long over each step that a busy node gives their places to the next.
+const MOST_DIALS: usize = 2048;
+
 pub(super) struct Crowd {
     plan: Plan,
     orders: Receiver<Order>,
@@ -29,6 +33,8 @@ pub(super) struct Crowd {
     backoff: Backoff,
     rng: ChaCha8Rng,
     dials: BinaryHeap<Reverse<(Nanos, Client)>>,
+    /// Clients that have dialled, and are neither welcomed nor refused.
+    dialling: usize,
     welcomed: Vec<Client>,
     joined: usize,
     back: usize,
@@ -59,6 +65,7 @@ impl Crowd {
             backoff: moorline_core::client::Config::default().backoff,
             rng: ChaCha8Rng::seed_from_u64(plan.generator as u64),
             dials: BinaryHeap::new(),
+            dialling: 0,
             welcomed: Vec::new(),
             joined: 0,
             back: 0,
@@ -82,6 +89,10 @@ impl Crowd {
 
     fn channels(&self, client: Client) -> [usize; 2] {
         [EVERYONE, self.plan.name(client)]
+    }
+
+    fn next_dial(&self) -> Option<(Nanos, Client)> {
+        self.dials.peek().map(|next| next.0).filter(|_| self.dialling < MOST_DIALS)
     }
 
     /// Makes the messages that are due, and tells when the next one is.
@@ -127,6 +138,7 @@ impl Crowd {
 
     fn lose(&mut self, now: Nanos, client: Client, wait: Duration) {
         let member = &mut self.members[client];
+        self.dialling -= usize::from(member.stage == Stage::Away);
         if std::mem::take(&mut member.stage) == Stage::Present {
             self.tally.cuts += 1;
         } else {
@@ -197,14 +209,16 @@ impl Step for Crowd {
         }
         while self.members.len() < self.plan.connections().min(self.joined + WINDOW) {
             clients.connect()?;
+            self.dialling += 1;
             self.members.push(Member::default());
         }
-        // One at a time: this thread plays clients that would act side by side, and must read too.
-        if let Some(&Reverse((_, client))) = self.dials.peek().filter(|next| next.0.0 <= now) {
+        // One at a time, since it must read too.
+        if let Some((_, client)) = self.next_dial().filter(|next| next.0 <= now) {
             self.dials.pop();
+            self.dialling += 1;
             clients.resume(client)?;
         }
-        let mut wake = self.dials.peek().map_or(Nanos::MAX, |next| next.0.0);
+        let mut wake = self.next_dial().map_or(Nanos::MAX, |next| next.0);
         if self.is_publishing {
             wake = wake.min(self.publish(now, clients));
             if self.calm_owed == Some(0) && now >= self.start + self.plan.calm {
@@ -231,6 +245,7 @@ impl Step for Crowd {
             Event::Welcome { resumed, .. } if member.stage == Stage::Away => {
                 ensure!(resumed == member.has_session, "lost: the session was not resumed");
                 (member.has_session, member.stage) = (true, Stage::Welcomed);
+                self.dialling -= 1;
                 self.welcomed.push(client);
             }
             Event::Refused(wait) => self.lose(now, client, wait),
