@@ -1,13 +1,9 @@
 //! `--redis-url`, from the command line to a Redis that goes away. With `TEST_REDIS_SERVER` the rest
 //! of this suite uses Redis too.
 
+use crate::cluster::{await_readiness, node};
 use crate::support::redis::{Redis, free_port};
 use crate::support::*;
-
-fn node(redis: &Redis) -> Server {
-    let home = Home::new("");
-    home.start_with(home.serve().args(["--redis-url", &redis.url()]))
-}
 
 #[test]
 fn a_start_that_cannot_use_redis_says_why_and_shows_no_password() {
@@ -54,19 +50,15 @@ fn the_file_names_redis_and_a_variable_its_password() {
 #[ignore = "needs Redis"]
 fn while_redis_is_away_no_node_is_ready_and_then_all_go_on_by_themselves() {
     let mut redis = Redis::durable();
-    let nodes = [node(&redis), node(&redis)];
+    let nodes = [(); 2].map(|()| node(&redis.url(), ""));
     let post = |data: u32| nodes[0].post_batch(json!([{"channel": "c", "data": data}]));
     post(1).json(200);
     redis.kill();
-    for node in &nodes {
-        eventually("it is not ready", || node.api("GET /readyz", "").status == 503);
-    }
+    nodes.iter().for_each(|node| await_readiness(node, 503));
     post(2).error(503);
 
     redis.restart();
-    for node in &nodes {
-        eventually("it is ready", || node.api("GET /readyz", "").status == 200);
-    }
+    nodes.iter().for_each(|node| await_readiness(node, 200));
     std::thread::scope(|scope| {
         scope.spawn(
             || assert_like!(nodes[1].page("c", "after=1&wait=25"), {"messages": [{"data": 3}]}),
