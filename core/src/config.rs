@@ -301,7 +301,7 @@ table! {
         /// Bytes of recent messages, encoded and ready to send.
         cache_size: usize as "size" = 32 * MIB,
         /// How long a message stays in that cache.
-        cache_age: Duration as "span" = Duration::from_secs(5 * MINUTE),
+        cache_age: Duration as "span" = Duration::from_secs(15),
         /// Bytes of messages that one connection is given per write.
         write_size: usize as "piece" = 64 * KIB,
         /// Bytes of publishes gathered for the next commit before publishers must wait.
