@@ -157,8 +157,10 @@ fn ask(sentinel: &mut Connection, service: &str) -> Result<Option<(String, u16, 
     };
     let is_heir = |replica: &&HashMap<String, String>| {
         let fact = |name: &str| replica.get(name).map_or("", String::as_str);
-        !fact("flags").split(',').any(|flag| flag == "s_down" || flag == "disconnected")
-            && fact("master-link-status") == "ok"
+        let is = |wanted| fact("flags").split(',').any(|flag| flag == wanted);
+        // Promoting a replica cuts its links for a moment.
+        is("promoted")
+            || (!is("s_down") && !is("disconnected") && fact("master-link-status") == "ok")
     };
     Ok(Some((host, port, replicas?.iter().filter(is_heir).count())))
 }
@@ -208,6 +210,15 @@ impl Link {
     /// Returns once the listener has the subscriptions that it was given, and every earlier notice.
     pub(super) fn catch_up(&mut self) -> Result<()> {
         self.listener.catch_up(&mut self.connection)
+    }
+
+    /// Returns once every notice heard so far is durable. Redis may write to a subscriber that is
+    /// behind before it syncs, but it answers this connection only afterwards.
+    pub(super) fn await_notices(&mut self) -> Result<()> {
+        match self.replicas {
+            0 => Ok(redis::cmd("PING").exec(&mut self.connection)?),
+            _ => self.await_replicas(),
+        }
     }
 
     /// Returns once the replicas have all that the primary has now. `WAIT` covers only what came

@@ -271,7 +271,9 @@ impl RedisStore {
         let link = self.link()?;
         let heard = link.listener.take();
         // Reads and notices too, which may show what another node is still waiting for.
-        if !(replies.is_empty() && heard.is_empty()) {
+        if !heard.is_empty() {
+            link.await_notices()?;
+        } else if !replies.is_empty() {
             link.await_replicas()?;
         }
         Ok((replies, heard))

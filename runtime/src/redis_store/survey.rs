@@ -45,15 +45,16 @@ impl Info {
         self.get(name).and_then(|text| text.parse().ok()).unwrap_or(0)
     }
 
-    /// For each replica, whether it has caught up and is answering.
+    /// For each replica that has its first copy, whether it is answering. One that has not could
+    /// confirm nothing, and may only be taking a backup.
     fn replicas(&self) -> impl Iterator<Item = bool> {
         let is_replica =
             |name: &str| name.strip_prefix("slave").is_some_and(|it| it.parse::<u32>().is_ok());
-        self.fields().filter(move |field| is_replica(field.0)).map(|(_, facts)| {
+        self.fields().filter(move |field| is_replica(field.0)).filter_map(|(_, facts)| {
             let facts: HashMap<_, _> =
                 facts.split(',').filter_map(|it| it.split_once('=')).collect();
             let lag = facts.get("lag").and_then(|lag| lag.parse().ok()).unwrap_or(0);
-            facts.get("state") == Some(&"online") && lag <= REPLICA_LAG
+            (facts.get("state") == Some(&"online")).then_some(lag <= REPLICA_LAG)
         })
     }
 }

@@ -1,5 +1,8 @@
 //! Nothing leaves a node before the replicas have it, and a failover loses nothing that has.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use moorline_core::config::Config;
 use moorline_core::position::GapReason;
 use rustix::process::Signal;
@@ -31,6 +34,36 @@ fn no_answer_notice_or_read_shows_what_a_replica_lacks() {
     replica.signal(Signal::CONT);
     writer.publish_at_last("4");
     assert_eq!(reader.kept("c"), ["1", "2", "3", "4"]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_backup_that_is_under_way_is_not_waited_for() {
+    let primary = Redis::durable();
+    primary.run("CONFIG SET repl-diskless-sync yes repl-diskless-sync-delay 600");
+    let mut backup = TcpStream::connect(("127.0.0.1", primary.port)).unwrap();
+    backup.write_all(b"REPLCONF capa eof\r\n").unwrap();
+    backup.read_exact(&mut [0; b"+OK\r\n".len()]).unwrap();
+    backup.write_all(b"SYNC\r\n").unwrap();
+    primary.await_info("state=wait_bgsave");
+    let mut rig = Rig::at(Place::of(primary), Config::default());
+    assert_eq!(rig.publish("c", "1").offset, 1);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_notice_is_passed_on_only_after_redis_has_answered_since() {
+    let place = Place::of(Redis::durable());
+    let [mut watcher, mut writer] = [(); 2].map(|()| Rig::at(place.clone(), Config::default()));
+    watcher.ask(Request::Heads(vec!["c".into()]));
+    writer.publish("c", "1");
+    place.server.run("ACL SETUSER default -ping");
+    let mut events = Vec::new();
+    wait("it has something to say", || {
+        events = watcher.execute(Vec::new());
+        !events.is_empty()
+    });
+    assert!(events.iter().all(|it| matches!(it, Event::Notice(Notice::Doubt))), "{events:?}");
 }
 
 #[test]
