@@ -142,6 +142,8 @@ pub struct Tally {
     pub peak_bytes: u64,
     /// Milliseconds from the end of the faults until everything had converged.
     pub convergence: u64,
+    /// The millisecond at which a client last asked the backend for a token, in a single run.
+    pub last_token: u64,
     /// What heartbeats achieved, and what they cost.
     pub liveness: Liveness,
     /// Each second of a single run.
@@ -160,6 +162,7 @@ impl Default for Tally {
             faults: 0,
             peak_bytes: 0,
             convergence: 0,
+            last_token: 0,
             liveness: Liveness::default(),
             timeline: Vec::new(),
             fault_times: Vec::new(),

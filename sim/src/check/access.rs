@@ -78,6 +78,7 @@ impl Checker {
         self.access.tokens.insert(signature(token).into(), facts);
         self.access.entrusted.extend(vault.then_some(user));
         self.tally.note(Situation::TokenFetched);
+        self.tally.last_token = self.now / crate::MS;
     }
 
     pub(crate) fn store_disturbed(&mut self, until: Time) {

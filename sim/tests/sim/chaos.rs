@@ -43,5 +43,7 @@ fn hundred_thousand_connections_come_through_a_partition_and_a_crash() {
     println!("heartbeats in a second: {heartbeats:?}");
     assert!(heartbeats.iter().all(|peak| (4000..=5500).contains(peak)), "{heartbeats:?}");
     assert!(outcome.simulated.as_secs() >= 180 && outcome.tally.deliveries > 400_000);
-    assert_eq!(outcome.tally.count(Situation::TokenFetched), 100_000, "resuming needs no backend");
+    // The crowd comes faster than it is let in, and a first `hello` that is sent away takes a new
+    // token. All are in before the first fault.
+    assert!(outcome.tally.last_token < 29_000, "resuming needs no backend");
 }
