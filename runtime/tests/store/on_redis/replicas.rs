@@ -56,14 +56,17 @@ fn a_notice_is_passed_on_only_after_redis_has_answered_since() {
     let place = Place::of(Redis::durable());
     let [mut watcher, mut writer] = [(); 2].map(|()| Rig::at(place.clone(), Config::default()));
     watcher.ask(Request::Heads(vec!["c".into()]));
+    let mut notices_and_pings = || {
+        place.server.run("CONFIG RESETSTAT");
+        let notices = watcher.notices().len();
+        let stats: String = place.server.ask("INFO commandstats");
+        let calls = stats.split_once("cmdstat_ping:calls=").unwrap().1.split_once(',').unwrap().0;
+        (notices, calls.parse::<u32>().unwrap())
+    };
+    let (notices, pings) = notices_and_pings();
+    assert_eq!(notices, 0);
     writer.publish("c", "1");
-    place.server.run("ACL SETUSER default -ping");
-    let mut events = Vec::new();
-    wait("it has something to say", || {
-        events = watcher.execute(Vec::new());
-        !events.is_empty()
-    });
-    assert!(events.iter().all(|it| matches!(it, Event::Notice(Notice::Doubt))), "{events:?}");
+    assert_eq!(notices_and_pings(), (1, pings + 1));
 }
 
 #[test]
