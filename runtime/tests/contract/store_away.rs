@@ -21,7 +21,18 @@ fn a_publish_is_neither_answered_nor_delivered_and_the_client_resumes_after_1013
     assert!(first["type"] == "heartbeat_ack" || first["code"] == 1013, "{first}");
     drop(block);
 
-    assert_like!(server.resume(&conn).ask(publish(1, "c", 1)), {"seq": 1});
+    // The breaker may be open until its next probe.
+    eventually("it has resumed and published", || {
+        let mut resumed = server.try_resume(&conn, json!({}));
+        let first = resumed.recv();
+        if first["code"] == 1013 {
+            return false;
+        }
+        assert_like!(first, {"type": "welcome", "resumed": true});
+        assert_like!(resumed.ask(publish(1, "c", 1)), {"seq": 1});
+        true
+    });
+    eventually("every shard is ready", || server.api("GET /readyz", "").status == 200);
     assert_like!(json!(server.stored("c")), [{"data": 1}]);
 }
 
@@ -33,6 +44,7 @@ fn a_post_gets_503_and_a_retry_with_its_key_is_safe() {
     assert_mentions(&post().error(503), &["unknown"]);
     drop(block);
 
-    assert!(matches!(post().status, 200 | 201));
+    eventually("the breaker lets it in", || matches!(post().status, 200 | 201));
+    eventually("every shard is ready", || server.api("GET /readyz", "").status == 200);
     assert_like!(json!(server.stored("c")), [{"data": 1}]);
 }
