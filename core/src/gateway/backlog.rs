@@ -93,7 +93,7 @@ impl Gateway {
         waiting.retain(|waiter| self.still_waits(waiter));
         if !waiting.is_empty() {
             let (now, patience) = (self.now.mono, self.config.timeouts.silence / 9);
-            self.drop_stalled(|since| now - since >= patience);
+            self.drop_stalled(0, |since| now - since >= patience);
         }
         self.backlog.waiting = waiting;
     }
@@ -104,16 +104,19 @@ impl Gateway {
         let (buffers, limits) = (&self.config.buffers, &self.config.limits);
         let ceiling = buffers.output_size.saturating_add(limits.frame_size).saturating_mul(2);
         if self.backlog_bytes() > ceiling.saturating_add(buffers.cache_size) {
-            self.drop_stalled(|_| true);
+            // One page may be above it, and its reader would be dropped at every attempt.
+            self.drop_stalled(1, |_| true);
         }
     }
 
     /// Frees output until it is within the budget, beginning with what has stood still longest.
-    fn drop_stalled(&mut self, may_go: impl Fn(Instant) -> bool) {
+    /// So many of those who moved last are `spared`.
+    fn drop_stalled(&mut self, spared: usize, may_go: impl Fn(Instant) -> bool) {
         let stalled = |id| Some((self.conns[id].output.stalled_since()?, id));
         let mut stalled: Vec<_> = self.conns.ids(0, 1).into_iter().filter_map(stalled).collect();
         stalled.retain(|&(_, id)| !self.conns[id].output.copy_if_small());
         stalled.sort_unstable();
+        stalled.truncate(stalled.len().saturating_sub(spared));
         for (_, id) in stalled.into_iter().take_while(|&(since, _)| may_go(since)) {
             if !self.is_output_tight() {
                 return;

@@ -148,6 +148,19 @@ fn was_dropped(rig: &Rig, peer: Peer) -> bool {
 }
 
 #[test]
+fn the_reader_of_a_page_that_is_larger_than_every_budget_is_not_dropped() {
+    let mut rig = Rig::with(|config| {
+        (config.limits.frame_size, config.limits.data_size) = (32 * KIB, 16 * KIB);
+        (config.buffers.cache_size, config.buffers.output_size) = (1, 1);
+    });
+    rig.post_sized("a", 20, 15 * KIB);
+    let peer = rig.open("ann");
+    rig.block(peer);
+    assert_eq!(rig.ask(peer, json!({"type": "history", "channel": "a"})), NOTHING);
+    assert!(!was_dropped(&rig, peer) && rig.held().output_bytes > 300 * KIB);
+}
+
+#[test]
 fn readers_that_are_stuck_in_one_message_count_once() {
     let mut rig = tight_output();
     let peers = [(); 50].map(|()| rig.reader("a", json!({})));
