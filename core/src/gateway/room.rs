@@ -136,8 +136,9 @@ impl Room {
     }
 
     /// The version that a subscriber at the state `serial` has, if that is the state shown.
+    /// Of a crowded room it has no members, and so no version.
     pub(super) fn version_at(&self, serial: u64) -> Version {
-        self.shown.as_ref().filter(|_| serial == self.serial)?.version
+        self.shown.as_ref().filter(|it| serial == self.serial && it.members.is_some())?.version
     }
 
     /// The first frame for a subscriber who says that it has the members as of the version `held`.
@@ -202,4 +203,21 @@ fn may_list_again(count: Headcount, most: usize) -> bool {
 /// The members of `all` that are not among the sorted `others`.
 fn beyond<'a>(all: &'a [Member], others: &[Member]) -> Vec<&'a Member> {
     all.iter().filter(|member| others.binary_search(member).is_err()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::id::MessageId;
+
+    #[test]
+    fn a_subscriber_holds_a_version_only_of_a_room_that_is_listed() {
+        let version = MessageId::new(7);
+        for (sessions, held) in [(0, version), (3, None)] {
+            let (mut room, count) = (Room::default(), Headcount { users: sessions, sessions });
+            room.take_roster(Roster { version, count, members: Vec::new() }, None, 2);
+            room.show(Press { channel: "a", ledger: &Ledger::default() });
+            assert_eq!(room.version_at(0), held);
+        }
+    }
 }
