@@ -60,9 +60,16 @@ fn while_redis_is_away_no_node_is_ready_and_then_all_go_on_by_themselves() {
     redis.restart();
     nodes.iter().for_each(|node| await_readiness(node, 200));
     std::thread::scope(|scope| {
-        scope.spawn(
-            || assert_like!(nodes[1].page("c", "after=1&wait=25"), {"messages": [{"data": 3}]}),
-        );
+        scope.spawn(|| {
+            // A poll that begins just as the node turns ready can still get 503, and is made again.
+            let poll = || nodes[1].api("GET /v1/channels/c/messages?after=1&wait=25", "");
+            let mut reply = poll();
+            if reply.status == 503 {
+                std::thread::sleep(std::time::Duration::from_secs(1));
+                reply = poll();
+            }
+            assert_like!(reply.json(200), {"messages": [{"data": 3}]});
+        });
         post(3).json(200);
     });
     assert_like!(json!(nodes[1].stored("c")), [{"data": 1}, {"data": 3}]);
