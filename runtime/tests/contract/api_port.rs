@@ -1,7 +1,6 @@
 //! The API port's deadlines, and the bound on its connections.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
@@ -12,13 +11,13 @@ fn keyed(line: &str, more: &str) -> String {
     format!("{line} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {API_KEY}\r\n{more}\r\n")
 }
 
-fn sent(server: &Server, bytes: &str) -> TcpStream {
+fn sent(server: &Server, bytes: &str) -> Stream {
     let mut stream = dial(server.api_address);
     stream.write_all(bytes.as_bytes()).unwrap();
     stream
 }
 
-fn rest(mut stream: TcpStream) -> String {
+fn rest(mut stream: Stream) -> String {
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     answer

@@ -53,7 +53,7 @@ impl Server {
 }
 
 /// A connection to the HTTP API that is kept alive.
-struct Kept(BufReader<TcpStream>);
+struct Kept(BufReader<Stream>);
 
 impl Kept {
     fn to(server: &Server) -> Self {

@@ -81,7 +81,9 @@ fn receive(mut from: &UnixStream) -> Frame {
     let (mut lengths, mut space) = ([[0; 8]; 2], [MaybeUninit::uninit(); SPACE]);
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut head = [IoSliceMut::new(lengths.as_flattened_mut())];
-    assert_eq!(recvmsg(from, &mut head, &mut control, RecvFlags::CMSG_CLOEXEC).unwrap().bytes, 16);
+    let got =
+        uninterrupted(|| Ok(recvmsg(from, &mut head, &mut control, RecvFlags::CMSG_CLOEXEC)?));
+    assert_eq!(got.unwrap().bytes, 16);
     let descriptors = control.drain().flat_map(|message| match message {
         RecvAncillaryMessage::ScmRights(descriptors) => descriptors,
         _ => panic!("only descriptors are sent"),

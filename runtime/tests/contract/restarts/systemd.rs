@@ -24,7 +24,7 @@ fn a_reload_ends_once_the_new_process_is_the_main_one_or_has_failed() {
     systemd.set_read_timeout(Some(PATIENCE)).unwrap();
     let heard = || {
         let mut text = [0; 256];
-        let length = systemd.recv(&mut text).unwrap();
+        let length = uninterrupted(|| systemd.recv(&mut text)).unwrap();
         String::from_utf8_lossy(&text[..length]).replace('\n', " ").trim().to_owned()
     };
     let exec = |key| {

@@ -1,24 +1,11 @@
 //! The client protocol, spoken by hand over tungstenite's blocking client.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
 
-use socket2::{Domain, Socket, Type};
 use tungstenite::protocol::frame::Frame;
 use tungstenite::{Message, WebSocket};
 
 use super::*;
-
-/// A socket whose receive buffer does not grow, so that a reader who stops is soon behind.
-pub(crate) fn dial(address: SocketAddr) -> TcpStream {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    socket.set_recv_buffer_size(256 * KIB).unwrap();
-    socket.set_tcp_nodelay(true).unwrap();
-    socket.connect(&address.into()).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    socket.set_write_timeout(Some(PATIENCE)).unwrap();
-    socket.into()
-}
 
 /// The bytes of `frame` as a client sends it.
 pub(crate) fn masked(mut frame: Frame) -> Vec<u8> {
@@ -106,7 +93,7 @@ impl Server {
     }
 }
 
-pub(crate) struct Conn<S = TcpStream> {
+pub(crate) struct Conn<S = Stream> {
     pub(crate) socket: WebSocket<S>,
     pub(crate) welcome: Value,
     /// The last `seq` that [`Conn::publish`] used.

@@ -8,6 +8,7 @@ mod python;
 pub(crate) mod redis;
 mod server;
 mod session;
+mod stream;
 mod token;
 
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ pub(crate) use process::*;
 pub(crate) use python::*;
 pub(crate) use server::*;
 pub(crate) use session::*;
+pub(crate) use stream::*;
 pub(crate) use token::*;
 
 /// How long anything may take before a test fails. No passing test waits this long.
