@@ -32,6 +32,7 @@ use crate::net::Fleet;
 use crate::protocol::Moorline;
 use crate::report::Report;
 use crate::target::Target;
+use crate::workload::Setup;
 
 fn main() -> ExitCode {
     match run(&Cli::parse()) {
@@ -55,36 +56,14 @@ fn run(cli: &Cli) -> Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
+    let setup = Setup { server: &cli.target, timeout: cli.timeout, interrupted: &interrupted };
     let workload = match &cli.job {
         Job::Load(workload) => workload,
-        Job::Redis(options) => {
-            return print(
-                cli,
-                &workload::redis::run(options, &cli.target, cli.timeout, &interrupted)?,
-            );
-        }
-        Job::Webhook(options) => {
-            return print(
-                cli,
-                &workload::webhook::run(options, &cli.target, cli.timeout, interrupted)?,
-            );
-        }
-        Job::Takeover(options) => {
-            let outcome = workload::takeover::run(options, &cli.target, cli.timeout, interrupted)?;
-            return print(cli, &outcome);
-        }
-        Job::Http(options) => {
-            return print(
-                cli,
-                &workload::http::run(options, &cli.target, cli.timeout, interrupted)?,
-            );
-        }
-        Job::Aging(options) => {
-            return print(
-                cli,
-                &workload::aging::run(options, &cli.target, cli.timeout, interrupted)?,
-            );
-        }
+        Job::Redis(options) => return print(cli, &workload::redis::run(options, &setup)?),
+        Job::Webhook(options) => return print(cli, &workload::webhook::run(options, &setup)?),
+        Job::Takeover(options) => return print(cli, &workload::takeover::run(options, &setup)?),
+        Job::Http(options) => return print(cli, &workload::http::run(options, &setup)?),
+        Job::Aging(options) => return print(cli, &workload::aging::run(options, &setup)?),
         Job::Compare(options) => {
             let comparison = compare::run(options, &cli.target, cli.timeout, &interrupted)?;
             print(cli, &comparison)?;

@@ -11,7 +11,7 @@ pub(super) use self::linux::uncache;
 const SPARE_FILES: u64 = 64;
 
 /// The cores to which the two sides are pinned.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Placement {
     pub(crate) server_cores: Vec<usize>,
     pub(crate) generator_core: usize,

@@ -12,6 +12,7 @@ mod read_back;
 pub(crate) mod redis;
 pub(crate) mod resume;
 pub(crate) mod session;
+mod site;
 pub(crate) mod storm;
 pub(crate) mod takeover;
 pub(crate) mod webhook;
@@ -20,6 +21,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use serde::Serialize;
 
+pub(crate) use self::site::Setup;
 use crate::measure::{Cost, Percentiles, Process};
 use crate::net::Fleet;
 use crate::protocol::{Client, Protocol};

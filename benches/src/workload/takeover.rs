@@ -1,8 +1,6 @@
 //! One process takes over from another, again and again, while messages flow.
 
 use std::fmt::{self, Display, Formatter};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,10 +10,11 @@ use serde::Serialize;
 
 use super::broadcast::{Broadcast, Schedule};
 use super::session;
+use super::site::{Setup, Site};
 use crate::measure::{Nanos, nanos, now};
-use crate::net::{Clients, Fleet, Next, Step};
-use crate::protocol::{Channel, Client, Event, Moorline, Protocol};
-use crate::target::{self, Placement, Target};
+use crate::net::{Clients, Next, Step};
+use crate::protocol::{Channel, Client, Event, Protocol};
+use crate::target::{self, Placement};
 use crate::{cli, report};
 
 /// The channels over which the crowd is spread. Their messages come due in turn.
@@ -57,27 +56,13 @@ pub(crate) struct Outcome<'a> {
     placement: Option<Placement>,
 }
 
-pub(crate) fn run<'a>(
-    options: &'a Options,
-    server: &target::Options,
-    timeout: Duration,
-    interrupted: Arc<AtomicBool>,
-) -> Result<Outcome<'a>> {
+pub(crate) fn run<'a>(options: &'a Options, setup: &Setup<'_>) -> Result<Outcome<'a>> {
     target::allow_sockets(options.connections + CHANNELS + 2)?;
-    let mut target = Target::start(server, timeout, "")?;
-    let protocol = Moorline::new(target.key.clone())?;
-    let mut fleet = Fleet::new(target.endpoint.clone(), protocol, timeout, interrupted)?;
-    let outcome = measure(options, &mut target, &mut fleet, timeout);
-    let outcome = outcome.inspect_err(|_| target.show_log())?;
-    Ok(Outcome { placement: target.placement.take(), ..outcome })
+    setup.with_server("", |site| measure(options, site))
 }
 
-fn measure<'a>(
-    options: &'a Options,
-    target: &mut Target,
-    fleet: &mut Fleet<impl Protocol>,
-    timeout: Duration,
-) -> Result<Outcome<'a>> {
+fn measure<'a>(options: &'a Options, site: &mut Site) -> Result<Outcome<'a>> {
+    let fleet = &mut site.fleet()?;
     let &Options { connections, takeovers, apart, rate, stream } = options;
     let crowd = (0..CHANNELS).map(|n| ((connections + n) / CHANNELS, rate));
     let mut casts = Vec::new();
@@ -101,7 +86,7 @@ fn measure<'a>(
             let take_over = |number| {
                 let due = start + nanos(apart * u32::from(number));
                 std::thread::sleep(Duration::from_nanos(due.saturating_sub(now())));
-                target.take_over(timeout).map(|took| took.as_millis())
+                site.target.take_over(site.timeout).map(|took| took.as_millis())
             };
             (1..=takeovers).map(take_over).collect::<Result<Vec<_>>>()
         });
@@ -113,7 +98,8 @@ fn measure<'a>(
     let steps = load.groups.into_iter().map(|(_, step)| (step.deliveries(), step.latency().max));
     let (deliveries, longest_stall_ms) =
         steps.fold((0, 0.0), |(sum, most), (count, max)| (sum + count, max.max(most)));
-    Ok(Outcome { deliveries, longest_stall_ms, takeover_ms, settings: options, placement: None })
+    let placement = site.target.placement.clone();
+    Ok(Outcome { deliveries, longest_stall_ms, takeover_ms, settings: options, placement })
 }
 
 /// The time allowed for setting the load up, which must not count as a stall.

@@ -45,7 +45,7 @@ impl Options {
 pub(super) fn run(options: &Options, site: &mut Site) -> Result<Outcome> {
     let &Options { messages, channels, size } = options;
     let (restart, protocol, ledgers) = site.fill_and_restart([messages, channels, size], "")?;
-    let mut fleet = site.fleet(protocol)?;
+    let mut fleet = site.fleet_with(protocol)?;
     let writing = Duration::from_secs_f64(restart.filling.seconds);
     let meter = Meter::start(Some(site.server()))?;
     read_back::run(&mut fleet, ledgers, Payload::new(size), writing)?;

@@ -10,7 +10,6 @@ use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
 use super::Site;
-use crate::protocol::Moorline;
 use crate::workload::{delivery, session};
 use crate::{cli, report};
 
@@ -87,7 +86,7 @@ pub(super) fn run(options: &Options, site: &Site) -> Result<Outcome> {
     let (lot, began, mut samples) = (options.delivery(), Instant::now(), Vec::new());
     let (mut users, mut messages) = (0, 0);
     while samples.is_empty() || began.elapsed() < options.duration {
-        let mut fleet = site.fleet(Moorline::new(site.target.key.clone())?)?;
+        let mut fleet = site.fleet()?;
         let delivered = delivery::run(&lot, &mut fleet, None)?;
         if samples.len().is_multiple_of(2) {
             session::leave(&mut fleet)?;

@@ -6,8 +6,6 @@ pub(crate) mod churn;
 pub(crate) mod stored;
 
 use std::fmt::{self, Display, Formatter};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -15,13 +13,13 @@ use clap::Subcommand;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
+use super::site::{Setup, Site};
 use super::{publish, session};
 use crate::check::Ledger;
-use crate::measure::{Cost, Process};
-use crate::net::Fleet;
+use crate::measure::Cost;
 use crate::protocol::Moorline;
 use crate::report;
-use crate::target::{self, Placement, Target};
+use crate::target::{self, Placement};
 
 #[derive(Debug, Serialize, Subcommand)]
 #[serde(untagged)]
@@ -59,13 +57,6 @@ pub(crate) struct Outcome<'a> {
     placement: Option<Placement>,
 }
 
-/// The server, and what it takes to put clients on it.
-struct Site {
-    target: Target,
-    timeout: Duration,
-    interrupted: Arc<AtomicBool>,
-}
-
 /// How a store was filled, and how the server started on it.
 #[derive(Debug, Serialize)]
 struct Restart {
@@ -77,26 +68,21 @@ struct Restart {
     memory_bytes: u64,
 }
 
-pub(crate) fn run<'a>(
-    workload: &'a Workload,
-    server: &target::Options,
-    timeout: Duration,
-    interrupted: Arc<AtomicBool>,
-) -> Result<Outcome<'a>> {
+pub(crate) fn run<'a>(workload: &'a Workload, setup: &Setup<'_>) -> Result<Outcome<'a>> {
     let (sockets, config) = match workload {
         Workload::CatchUp(options) => (options.sockets(), String::new()),
         Workload::Stored(options) => (options.delivery.sockets(), String::new()),
         Workload::Churn(options) => (options.delivery().sockets(), options.config()),
     };
     target::allow_sockets(sockets.max(FILLERS))?;
-    let mut site = Site { target: Target::start(server, timeout, &config)?, timeout, interrupted };
-    let figures = match workload {
-        Workload::CatchUp(options) => catch_up::run(options, &mut site).map(Figures::CatchUp),
-        Workload::Stored(options) => stored::run(options, &mut site).map(Figures::Stored),
-        Workload::Churn(options) => churn::run(options, &site).map(Figures::Churn),
-    };
-    let figures = figures.inspect_err(|_| site.target.show_log())?;
-    Ok(Outcome { figures, settings: workload, placement: site.target.placement.take() })
+    setup.with_server(&config, |site| {
+        let figures = match workload {
+            Workload::CatchUp(options) => Figures::CatchUp(catch_up::run(options, site)?),
+            Workload::Stored(options) => Figures::Stored(stored::run(options, site)?),
+            Workload::Churn(options) => Figures::Churn(churn::run(options, site)?),
+        };
+        Ok(Outcome { figures, settings: workload, placement: site.target.placement.clone() })
+    })
 }
 
 /// The connections that fill a store, and the most time that they are given.
@@ -104,14 +90,6 @@ const FILLERS: usize = 200;
 const FILLING_TIME: Duration = Duration::from_secs(3600);
 
 impl Site {
-    fn server(&self) -> Process {
-        self.target.process.expect("it was started here")
-    }
-
-    fn fleet(&self, protocol: Moorline) -> Result<Fleet<Moorline>> {
-        Fleet::new(self.target.endpoint.clone(), protocol, self.timeout, self.interrupted.clone())
-    }
-
     /// Publishes `count` messages of `size` over so many `channels`, and starts the server again with
     /// more `config`. Gives the protocol that names those channels, and their ledgers.
     fn fill_and_restart(
@@ -129,14 +107,14 @@ impl Site {
             duration: FILLING_TIME,
             count: count as u64,
         };
-        let mut fleet = self.fleet(protocol.clone())?;
+        let mut fleet = self.fleet_with(protocol.clone())?;
         let (filling, ledgers) = publish::write(&options, &mut fleet, Some(self.server()))?;
         let disk_bytes = self.target.disk_bytes()?;
 
         self.target.crash()?;
         let began = Instant::now();
         self.target.restart(config, self.timeout)?;
-        session::join(&mut self.fleet(protocol.clone())?, 1, |_| Vec::new())?;
+        session::join(&mut self.fleet_with(protocol.clone())?, 1, |_| Vec::new())?;
         let (start_ms, memory_bytes) = (began.elapsed().as_secs_f64() * 1e3, self.server().rss()?);
         Ok((
             Restart { filling: filling.cost, disk_bytes, start_ms, memory_bytes },

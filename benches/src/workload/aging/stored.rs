@@ -45,7 +45,7 @@ pub(super) fn run(options: &Options, site: &mut Site) -> Result<Outcome> {
     let (restart, protocol, ledgers) =
         site.fill_and_restart([*messages, *channels, delivery.size], config)?;
     let heads: Vec<_> = ledgers.iter().map(Ledger::sent).collect();
-    let mut fleet = site.fleet(protocol)?;
+    let mut fleet = site.fleet_with(protocol)?;
     let delivery = delivery::run_after(&heads, delivery, &mut fleet, Some(site.server()))?;
     session::leave(&mut fleet)?;
     let (disk_bytes, peak_bytes) = (site.target.disk_bytes()?, site.server().peak_rss()?);

@@ -3,8 +3,6 @@
 pub(crate) mod callers;
 
 use std::fmt::{self, Display, Formatter};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -13,13 +11,13 @@ use moorline_core::id::MessageId;
 use serde::{Deserialize, Serialize};
 
 use self::callers::Callers;
-use super::{Throughput, read_back, session};
+use super::{Setup, Throughput, read_back, session};
 use crate::check::{Entry, Ledger};
 use crate::measure::{Latencies, Meter, Nanos, Process, nanos, now};
 use crate::net::Fleet;
 use crate::payload::Payload;
-use crate::protocol::{Channel, Log, Moorline, Protocol};
-use crate::target::{self, Placement, Target};
+use crate::protocol::{Channel, Log, Protocol};
+use crate::target::{self, Placement};
 use crate::{cli, report};
 
 #[derive(Debug, Args, Serialize)]
@@ -49,21 +47,15 @@ pub(crate) struct Outcome<'a> {
     placement: Option<Placement>,
 }
 
-pub(crate) fn run<'a>(
-    options: &'a Options,
-    server: &target::Options,
-    timeout: Duration,
-    interrupted: Arc<AtomicBool>,
-) -> Result<Outcome<'a>> {
+pub(crate) fn run<'a>(options: &'a Options, setup: &Setup<'_>) -> Result<Outcome<'a>> {
     target::allow_sockets(options.connections + 1)?;
-    let mut target = Target::start(server, timeout, "")?;
-    let protocol = Moorline::new(target.key.clone())?;
-    let mut fleet = Fleet::new(target.endpoint.clone(), protocol, timeout, interrupted)?;
-    let callers = Callers::open(&target.api(timeout)?, options.connections, timeout)?;
-    let measured = measure(options, callers, &mut fleet, target.process);
-    let throughput = measured.inspect_err(|_| target.show_log())?;
-    session::leave(&mut fleet)?;
-    Ok(Outcome { throughput, settings: options, placement: target.placement.take() })
+    setup.with_server("", |site| {
+        let (mut fleet, api) = (site.fleet()?, site.target.api(site.timeout)?);
+        let callers = Callers::open(&api, options.connections, site.timeout)?;
+        let throughput = measure(options, callers, &mut fleet, site.target.process)?;
+        session::leave(&mut fleet)?;
+        Ok(Outcome { throughput, settings: options, placement: site.target.placement.clone() })
+    })
 }
 
 /// An operation is a message, and a latency is that of a request.

@@ -4,20 +4,18 @@ mod paced;
 
 use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
+use super::site::{Setup, Site};
 use super::{Throughput, publish, read_back, session};
 use crate::measure::{Cost, Latencies, Meter, Percentiles, nanos, now};
-use crate::net::Fleet;
 use crate::payload::Payload;
-use crate::protocol::{Channel, Moorline};
-use crate::target::{self, Placement, Target, redis::Redis};
+use crate::protocol::Channel;
+use crate::target::{self, Placement, redis::Redis};
 use crate::{cli, report};
 
 #[derive(Debug, Args, Serialize)]
@@ -58,38 +56,33 @@ struct Share {
     bytes_each: f64,
 }
 
-pub(crate) fn run<'a>(
-    options: &'a Options,
-    server: &target::Options,
-    timeout: Duration,
-    interrupted: &Arc<AtomicBool>,
-) -> Result<Outcome<'a>> {
-    let publish::Options { connections, channels, size, duration, .. } = options.publish;
+pub(crate) fn run<'a>(options: &'a Options, setup: &Setup<'_>) -> Result<Outcome<'a>> {
+    let publish::Options { connections, channels, .. } = options.publish;
     target::allow_sockets(options.sessions.max(connections + read_back::readers(channels)))?;
-    let redis = Redis::start(&options.redis_server, server, timeout)?;
-    let mut target = Target::start(server, timeout, &format!("redis.url = '{}'", redis.url))?;
-    let new_fleet = || {
-        let protocol = Moorline::new(target.key.clone())?;
-        Fleet::new(target.endpoint.clone(), protocol, timeout, interrupted.clone())
-    };
+    let redis = Redis::start(&options.redis_server, setup.server, setup.timeout)?;
+    setup
+        .with_server(&format!("redis.url = '{}'", redis.url), |site| measure(options, site, &redis))
+}
 
-    let bare_write_ms = write_bare(&redis, size, duration)?;
-    let mut fleet = new_fleet()?;
+fn measure<'a>(options: &'a Options, site: &Site, redis: &Redis) -> Result<Outcome<'a>> {
+    let publish::Options { connections, size, duration, .. } = options.publish;
+    let bare_write_ms = write_bare(redis, size, duration)?;
+    let mut fleet = site.fleet()?;
     session::join(&mut fleet, connections, |_| Vec::new())?;
     let steady = || paced::run(&mut fleet, connections, options.rate, size, duration);
-    let (paced_answer_ms, paced) = share(&redis, &target, steady)?;
+    let (paced_answer_ms, paced) = share(redis, steady)?;
     session::leave(&mut fleet)?;
 
-    fleet = new_fleet()?;
-    let ((), sessions) = share(&redis, &target, || {
+    fleet = site.fleet()?;
+    let ((), sessions) = share(redis, || {
         let two = |client| vec![Channel::Shared(0), Channel::Shared(1 + client)];
         Ok(((), session::join(&mut fleet, options.sessions, two)?.len() as u64))
     })?;
     session::leave(&mut fleet)?;
 
-    fleet = new_fleet()?;
-    let ((saturated, ledgers), publishes) = share(&redis, &target, || {
-        let written = publish::write(&options.publish, &mut fleet, target.process)?;
+    fleet = site.fleet()?;
+    let ((saturated, ledgers), publishes) = share(redis, || {
+        let written = publish::write(&options.publish, &mut fleet, site.target.process)?;
         let count = written.0.cost.operations;
         Ok((written, count))
     })?;
@@ -102,18 +95,14 @@ pub(crate) fn run<'a>(
         saturated,
         publishes,
         settings: options,
-        placement: target.placement.take(),
+        placement: site.target.placement.clone(),
     })
 }
 
 /// Measures Redis during `work`, which gives its number of operations too.
-fn share<V>(
-    redis: &Redis,
-    target: &Target,
-    work: impl FnOnce() -> Result<(V, u64)>,
-) -> Result<(V, Share)> {
+fn share<V>(redis: &Redis, work: impl FnOnce() -> Result<(V, u64)>) -> Result<(V, Share)> {
     let (before, meter) = (redis.memory()?, Meter::start(Some(redis.process()))?);
-    let (value, count) = work().inspect_err(|_| target.show_log())?;
+    let (value, count) = work()?;
     let cost = meter.stop(count)?;
     let bytes_each = redis.memory()?.saturating_sub(before) as f64 / count as f64;
     Ok((value, Share { cost, bytes_each }))

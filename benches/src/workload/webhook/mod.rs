@@ -3,8 +3,6 @@
 mod backend;
 
 use std::fmt::{self, Display, Formatter};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,12 +11,13 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use self::backend::Backend;
+use super::site::{Setup, Site};
 use super::{publish, session};
 use crate::measure::{Cost, Meter, Nanos, nanos};
-use crate::net::{Clients, Fleet, Next, Step, unexpected};
-use crate::protocol::{Client, Event, Moorline, Protocol};
+use crate::net::{Clients, Next, Step, unexpected};
+use crate::protocol::{Client, Event, Protocol};
 use crate::report;
-use crate::target::{self, Placement, Target};
+use crate::target::{self, Placement};
 
 /// How often the backend's progress is looked at.
 const GLANCE: Duration = Duration::from_millis(2);
@@ -48,31 +47,18 @@ pub(crate) struct Outcome<'a> {
     placement: Option<Placement>,
 }
 
-pub(crate) fn run<'a>(
-    options: &'a Options,
-    server: &target::Options,
-    timeout: Duration,
-    interrupted: Arc<AtomicBool>,
-) -> Result<Outcome<'a>> {
+pub(crate) fn run<'a>(options: &'a Options, setup: &Setup<'_>) -> Result<Outcome<'a>> {
     target::allow_sockets(options.publish.connections)?;
     let (listener, config) = backend::listen()?;
-    let mut target = Target::start(server, timeout, &config)?;
-    // Its threads come after the pinning, and so share the generator's core.
-    let backend = Backend::start(listener, options.publish.channels, options.publish.size);
-    let protocol = Moorline::new(target.key.clone())?;
-    let mut fleet = Fleet::new(target.endpoint.clone(), protocol, timeout, interrupted)?;
-    let outcome =
-        measure(options, &target, &backend, &mut fleet).inspect_err(|_| target.show_log());
-    Ok(Outcome { placement: target.placement.take(), ..outcome? })
+    setup.with_server(&config, |site| {
+        // Its threads come after the pinning, and so share the generator's core.
+        let backend = Backend::start(listener, options.publish.channels, options.publish.size);
+        measure(options, site, &backend)
+    })
 }
 
-fn measure<'a>(
-    options: &'a Options,
-    target: &Target,
-    backend: &Backend,
-    fleet: &mut Fleet<impl Protocol>,
-) -> Result<Outcome<'a>> {
-    let server = target.process.expect("it was started here");
+fn measure<'a>(options: &'a Options, site: &Site, backend: &Backend) -> Result<Outcome<'a>> {
+    let (fleet, server) = (&mut site.fleet()?, site.server());
     let before = server.rss()?;
     if options.live {
         backend.open(server);
@@ -92,7 +78,8 @@ fn measure<'a>(
     let memory = [before, published, server.rss()?];
     session::leave(fleet)?;
     let (publishing, requests) = (publishing.cost, taken.requests);
-    Ok(Outcome { cost, publishing, requests, memory, settings: options, placement: None })
+    let placement = site.target.placement.clone();
+    Ok(Outcome { cost, publishing, requests, memory, settings: options, placement })
 }
 
 /// Waits for the backend to have every message.
