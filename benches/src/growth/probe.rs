@@ -11,6 +11,7 @@ use tungstenite::client::IntoClientRequest;
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::{Message, WebSocket};
 
+use crate::net::Blocking;
 use crate::target::Target;
 
 /// Requests sent before their answers are read. More could fill the buffers in both directions.
@@ -25,7 +26,7 @@ pub(super) struct Probe {
     tokens: usize,
 }
 
-pub(super) struct Conn(pub(super) WebSocket<TcpStream>);
+pub(super) struct Conn(pub(super) WebSocket<Blocking>);
 
 impl Probe {
     pub(super) fn new(target: &Target, timeout: Duration) -> Result<Self> {
@@ -91,12 +92,10 @@ impl Probe {
         Ok(())
     }
 
-    fn dial(&self, address: &str) -> Result<TcpStream> {
+    fn dial(&self, address: &str) -> Result<Blocking> {
         let stream = TcpStream::connect(address).context("cannot connect")?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(self.timeout))?;
-        stream.set_write_timeout(Some(self.timeout))?;
-        Ok(stream)
+        Ok(Blocking::new(stream, self.timeout)?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Many WebSocket clients on one thread, with one read buffer for all and one write for whatever a
 //! client has to say at a time.
 
+mod blocking;
 mod endpoint;
 mod fleet;
 mod link;
@@ -8,6 +9,7 @@ mod tls;
 
 use anyhow::{Result, bail};
 
+pub(crate) use self::blocking::Blocking;
 pub(crate) use self::endpoint::Endpoint;
 pub(crate) use self::fleet::{Clients, Fleet};
 pub(crate) use self::link::{KnownFrame, MASK};

@@ -1,7 +1,6 @@
 //! A connection that publishes without waiting for its answers, which another thread checks.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use moorline_core::code;
 use moorline_core::ws::{self, Decoder, Frame, Role};
 
 use super::finish;
-use crate::net::{Endpoint, MASK};
+use crate::net::{Blocking, Endpoint, MASK};
 use crate::payload::Payload;
 use crate::protocol::{Client, Event, Protocol, Request};
 
@@ -19,7 +18,7 @@ use crate::protocol::{Client, Event, Protocol, Request};
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Pump<P> {
-    stream: TcpStream,
+    stream: Blocking,
     protocol: P,
     user: Client,
     channel: usize,
@@ -36,9 +35,7 @@ impl<P: Protocol + Clone + Send> Pump<P> {
         channel: usize,
         size: usize,
     ) -> Result<Self> {
-        let mut stream = TcpStream::from(endpoint.dial(user, true)?);
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        let mut stream = Blocking::new(endpoint.dial(user, true)?.into(), PATIENCE)?;
         stream.write_all(endpoint.request.as_bytes())?;
         let (mut response, mut byte) = (Vec::new(), [0]);
         while !response.ends_with(b"\r\n\r\n") {
@@ -111,7 +108,7 @@ impl<P: Protocol + Clone + Send> Pump<P> {
 }
 
 /// Reads up to the close that answers `bye`.
-fn count_answers(mut stream: TcpStream, mut protocol: impl Protocol, user: Client) -> Result<u64> {
+fn count_answers(mut stream: Blocking, mut protocol: impl Protocol, user: Client) -> Result<u64> {
     let (mut decoder, mut buffer, mut answered) = (Decoder::default(), vec![0; 64 * 1024], 0);
     loop {
         let length = stream.read(&mut buffer)?;
