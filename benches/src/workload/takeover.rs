@@ -1,9 +1,10 @@
 //! One process takes over from another, again and again, while messages flow.
 
 use std::fmt::{self, Display, Formatter};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use indicatif::HumanCount;
 use serde::Serialize;
@@ -82,11 +83,15 @@ fn measure<'a>(options: &'a Options, site: &mut Site) -> Result<Outcome<'a>> {
     let mut load = Load { groups: casts.into_iter().enumerate().map(group).collect(), next: 0 };
 
     let takeover_ms = std::thread::scope(|scope| {
-        let takeovers = scope.spawn(|| {
+        // A run that fails drops the sender, and so does not wait for the takeovers that are left.
+        let (_running, ended) = mpsc::channel::<()>();
+        let (target, timeout) = (&mut site.target, site.timeout);
+        let takeovers = scope.spawn(move || {
             let take_over = |number| {
                 let due = start + nanos(apart * u32::from(number));
-                std::thread::sleep(Duration::from_nanos(due.saturating_sub(now())));
-                site.target.take_over(site.timeout).map(|took| took.as_millis())
+                let waited = ended.recv_timeout(Duration::from_nanos(due.saturating_sub(now())));
+                ensure!(waited == Err(RecvTimeoutError::Timeout), "the run has ended");
+                target.take_over(timeout).map(|took| took.as_millis())
             };
             (1..=takeovers).map(take_over).collect::<Result<Vec<_>>>()
         });

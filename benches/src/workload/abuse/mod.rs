@@ -109,7 +109,7 @@ pub(super) fn run<P: Protocol + Clone + Send>(
     thread::scope(|scope| {
         let stop = &stop;
         let crowd = behind(scope, move || crowd.persist(stop));
-        let feeder = behind(scope, move || feeder.pace(count, duration));
+        let feeder = behind(scope, move || feeder.pace(count, duration, stop));
         let floods = flooders.into_iter().map(|it| behind(scope, move || it.flood(stop)));
         let floods: Vec<_> = floods.collect();
         let latency_ms = behave(fleet, 1, options.size, duration);

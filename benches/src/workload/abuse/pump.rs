@@ -49,11 +49,12 @@ impl<P: Protocol + Clone + Send> Pump<P> {
         Ok(pump)
     }
 
-    /// Publishes `count` messages evenly over `span`, and tells how many were acknowledged.
-    pub(super) fn pace(self, count: u64, span: Duration) -> Result<u64> {
+    /// Publishes `count` messages evenly over `span`, or until `stop`, and tells how many were
+    /// acknowledged.
+    pub(super) fn pace(self, count: u64, span: Duration, stop: &AtomicBool) -> Result<u64> {
         let start = Instant::now();
         self.run(|pump| {
-            (0..count).try_for_each(|n| {
+            (0..count).take_while(|_| !stop.load(Ordering::Relaxed)).try_for_each(|n| {
                 thread::sleep(
                     span.mul_f64(n as f64 / count as f64).saturating_sub(start.elapsed()),
                 );
