@@ -87,6 +87,7 @@ fn measure<'a>(options: &'a Options, site: &Site, redis: &Redis) -> Result<Outco
         Ok((written, count))
     })?;
     read_back::run(&mut fleet, ledgers, Payload::new(size), duration)?;
+    session::leave(&mut fleet)?;
     Ok(Outcome {
         sessions,
         bare_write_ms,
