@@ -18,6 +18,7 @@ use tempfile::TempDir;
 
 const SECRET: &str = "a secret for tests, of 32 bytes or more";
 const FANOUT: &str = "fanout --subscribers 3 --burst 5 --duration 1ns";
+const DELIVERY: &str = "delivery --connections 1 --publishers 1 --rate 40 --duration 125ms";
 const PUBLISH: &str = "publish --connections 1 --count 5";
 
 struct Gateway {
@@ -211,6 +212,28 @@ fn a_spoilt_delivery_fails_fanout() -> Result<()> {
 }
 
 #[test]
+fn a_spoilt_message_fails_delivery() -> Result<()> {
+    faults_fail_the_run(DELIVERY, "message")
+}
+
+#[test]
+fn a_spoilt_answer_fails_delivery() -> Result<()> {
+    faults_fail_the_run(DELIVERY, "published")
+}
+
+/// One `acked` may cover several acks, so only the last is sure to come.
+#[test]
+fn a_spoilt_last_acked_fails_delivery_to_inboxes() -> Result<()> {
+    let gateway = Gateway::start(|_| {})?;
+    for (fault, cause) in [(Fault::Lose, "acks were never answered"), (Fault::Double, "doubled")] {
+        let url =
+            Relay { fault, kind: "acked", offset: 5, spent: Arc::default() }.start(&gateway)?;
+        assert_fails(&format!("{DELIVERY} --inboxes --url {url} --timeout 5s"), cause)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_spoilt_answer_fails_publish() -> Result<()> {
     faults_fail_the_run(&format!("{PUBLISH} --duration 1s"), "published")
 }
@@ -273,6 +296,15 @@ fn a_webhook_gets_every_message_after_an_outage_and_without_one() -> Result<()> 
         let outcome: Value = serde_json::from_slice(&output.stdout)?;
         assert_eq!(outcome["operations"], 3000);
     }
+    Ok(())
+}
+
+#[test]
+fn batches_over_http_are_counted_by_the_message() -> Result<()> {
+    let output = bench("http --connections 2 --batch 3 --duration 1ns --json")?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let outcome: Value = serde_json::from_slice(&output.stdout)?;
+    assert_eq!(outcome["operations"], 2 * 3);
     Ok(())
 }
 
