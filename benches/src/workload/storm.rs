@@ -20,9 +20,6 @@ use crate::net::{Clients, Fleet, Next, Step, unexpected};
 use crate::payload::Payload;
 use crate::protocol::{Client, Event, Protocol, Request};
 
-/// The client libraries' own.
-const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), cap: Duration::from_secs(3) };
-
 #[derive(Debug, Args, Serialize)]
 #[group(skip)]
 pub(crate) struct Options {
@@ -57,6 +54,7 @@ pub(super) fn run(
         start: now(),
         is_cut: false,
         is_published: false,
+        backoff: moorline_core::client::Config::default().backoff,
         rng: ChaCha8Rng::seed_from_u64(0),
         dials: BinaryHeap::new(),
         welcomed: Vec::new(),
@@ -80,6 +78,8 @@ struct Storm {
     start: Nanos,
     is_cut: bool,
     is_published: bool,
+    /// The client libraries' own.
+    backoff: Backoff,
     rng: ChaCha8Rng,
     dials: BinaryHeap<Reverse<(Nanos, Client)>>,
     /// Those who have yet to ask for their subscriptions.
@@ -97,7 +97,8 @@ struct State {
 
 impl Storm {
     fn dial_later(&mut self, client: Client, after: Nanos, refusals: u32) {
-        self.dials.push(Reverse((after + nanos(BACKOFF.delay(refusals, &mut self.rng)), client)));
+        let delay = self.backoff.delay(refusals, &mut self.rng);
+        self.dials.push(Reverse((after + nanos(delay), client)));
     }
 }
 
