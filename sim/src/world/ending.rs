@@ -2,17 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use moorline::shard::Status;
-use moorline_core::breaker::Health;
 use moorline_core::client::State;
-use moorline_core::gateway::{Cause, Deadline, Stage};
-use moorline_core::gateway::{Inventory, Transition};
+use moorline_core::gateway::Inventory;
 
 use super::reading::Reading;
 use super::{Due, Order, World};
 use crate::check::{Promise, require};
 use crate::plan::Channel;
-use crate::tally::Situation;
 use crate::{MS, SECOND, Time};
 
 pub(super) enum Ending {
@@ -127,19 +123,14 @@ impl World {
         self.check.audit_gaps();
         self.ending = Ending::Leaving(self.now);
         self.ramp(Due::Leave);
-        for shard in &mut self.shards {
-            self.check.tally.add(
-                Situation::CatchUp,
-                shard.status.take().map_or(0, |status| status.counters.fetches),
-            );
-        }
+        // Only an inspection from now on shows what is left.
+        self.shards.iter_mut().for_each(|shard| shard.inventory = None);
     }
 
     /// A connection that died without a word goes only when the gateway's own deadline passes.
     fn check_nothing_left(&mut self, since: Time) {
-        let left = |status: Option<Status>| status.map(|status| status.inventory);
         let Some(shard) =
-            self.shards.iter().position(|shard| left(shard.status) != Some(Inventory::default()))
+            self.shards.iter().position(|shard| shard.inventory != Some(Inventory::default()))
         else {
             self.ending = Ending::Over;
             return;
@@ -149,40 +140,8 @@ impl World {
             + self.setup.ramp_up * MS
             + 10 * SECOND;
         if self.now > since + allowed {
-            let text = format!("shard {shard} still holds {:?}", left(self.shards[shard].status));
+            let text = format!("shard {shard} still holds {:?}", self.shards[shard].inventory);
             self.check.fail(Promise::NothingLeft, None, text);
         }
-    }
-
-    pub(crate) fn inspected(&mut self, shard: usize, status: Status) {
-        let Inventory { input_bytes, output_bytes, commit_bytes, cache_bytes, .. } =
-            status.inventory;
-        let peak = &mut self.check.tally.peak_bytes;
-        *peak = (*peak).max((input_bytes + output_bytes + commit_bytes + cache_bytes) as u64);
-        let is_broken = status.inventory.store == Health::HardBroken;
-        self.check.tally.add(Situation::BreakerOpen, is_broken.into());
-        let lapses = |status: Status| status.counters.lapses;
-        let new = lapses(status).saturating_sub(self.shards[shard].status.map_or(0, lapses));
-        self.check.tally.add(Situation::LeaseLapsed, new);
-        let deferred = |status: Status| status.counters.deferred;
-        let before = self.shards[shard].status.replace(status).map_or(0, deferred);
-        self.check.tally.add(Situation::Deferred, deferred(status).saturating_sub(before));
-    }
-
-    /// Counts what only a shard can see. Nothing is judged by it.
-    pub(crate) fn note_transition(&mut self, transition: &Transition) {
-        let situation = match (transition.cause, transition.code) {
-            (Cause::Timeout(Deadline::Silence | Deadline::Stall), _) => Situation::SilentClient,
-            (Cause::Timeout(Deadline::Probe), _) => Situation::DeadLink,
-            (Cause::Denied, Some(1013)) => Situation::LateAttempt,
-            (Cause::Overload, _) if transition.from < Stage::Active => Situation::GuestsCrowded,
-            (Cause::Overload, Some(1013))
-                if (transition.from, transition.to) == (Stage::Active, Stage::Closed) =>
-            {
-                Situation::ReaderShed
-            }
-            _ => return,
-        };
-        self.check.tally.note(situation);
     }
 }

@@ -99,8 +99,8 @@ impl World {
     /// Its requests that the store already has are still carried out.
     fn crash_shard(&mut self, shard: usize) {
         let state = &mut self.shards[shard];
-        (state.is_up, state.life, state.status) = (false, state.life + 1, None);
-        state.is_paused = false;
+        (state.is_up, state.is_paused) = (false, false);
+        state.end_life();
         self.orders.push_back(Order::Crash(shard));
         self.drop_calls(shard);
         self.reset_webhooks(shard, false);

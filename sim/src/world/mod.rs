@@ -10,6 +10,7 @@ mod calling;
 mod commits;
 mod ending;
 mod faults;
+mod inspecting;
 mod intruder;
 mod links;
 mod outages;
@@ -23,11 +24,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moorline::shard::Status;
 use moorline_core::api::Call;
 use moorline_core::client::ws::Endpoint;
 use moorline_core::client::{self, Ticket};
 use moorline_core::config::Config;
+use moorline_core::gateway::{Counters, Inventory};
 use moorline_core::issuers::KeyReport;
 use moorline_core::store::Event;
 use moorline_core::time::{Instant, Now, WallTime};
@@ -120,7 +121,15 @@ struct Shard {
     is_paused: bool,
     skew: i64,
     vanished_until: Time,
-    status: Option<Status>,
+    /// These two are from the last inspection in this life.
+    counters: Counters,
+    inventory: Option<Inventory>,
+}
+
+impl Shard {
+    fn end_life(&mut self) {
+        (self.life, self.counters, self.inventory) = (self.life + 1, Counters::default(), None);
+    }
 }
 
 pub(crate) struct World {

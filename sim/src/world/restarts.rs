@@ -42,8 +42,7 @@ impl World {
     /// The driver has put a new shard in the place of this one.
     pub(crate) fn replaced(&mut self, shard: usize) {
         self.check.note(None, || format!("shard {shard} is taken over"));
-        let state = &mut self.shards[shard];
-        (state.life, state.status) = (state.life + 1, None);
+        self.shards[shard].end_life();
         self.drop_calls(shard);
         self.start_fetcher(shard);
         self.reset_webhooks(shard, true);
