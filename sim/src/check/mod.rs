@@ -29,10 +29,10 @@ pub(crate) use presence::{Member, Members};
 pub(crate) use readers::{Follower, Reason};
 pub(crate) use wire::Wire;
 
-use crate::Time;
-use crate::plan::Setup;
+use crate::plan::{Fault, Setup};
 use crate::tally::Tally;
 use crate::trace::{Focus, Trace};
+use crate::{MS, Time};
 
 /// What can be violated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +108,7 @@ pub(crate) struct Checker {
     pub tally: Tally,
     pub trace: Trace,
     /// The silence that the gateway's settings allow a client.
-    pub silence: Time,
+    silence: Time,
     logs: log::Logs,
     readers: readers::Readers,
     tokens: tokens::Tokens,
@@ -145,7 +145,7 @@ impl Checker {
             violation: None,
             tally: Tally::default(),
             trace: Trace::new(focus),
-            silence: 0,
+            silence: setup.gateway.timeouts.silence.as_micros() as Time,
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
             tokens: tokens::Tokens::default(),
@@ -156,7 +156,7 @@ impl Checker {
             stays: stays::Stays::new(setup),
             versions: presence::Versions::default(),
             chronicle: events::Chronicle::default(),
-            quotas: quotas::Quotas::default(),
+            quotas: quotas::Quotas::new(setup),
             load: load::Load::new(setup.gateway.quotas.signals),
             rollbacks: Vec::new(),
         }
@@ -177,6 +177,14 @@ impl Checker {
         if self.violation.is_none() {
             self.trace.note(self.now, Focus { message, peer: self.peer }, text);
         }
+    }
+
+    pub(crate) fn note_fault(&mut self, fault: Fault) {
+        self.note(None, || format!("FAULT {fault:?}"));
+        self.tally.faults += 1;
+        self.tally.fault_times.push((self.now / MS, fault));
+        self.quotas.note_fault(fault);
+        self.stays.note_fault(fault);
     }
 
     /// The store has gone back to how it was at `backup`.

@@ -37,18 +37,20 @@ struct User {
     ended: Vec<Time>,
 }
 
-impl Checker {
-    pub(crate) fn set_quotas(&mut self, setup: &Setup) {
+impl Quotas {
+    pub(super) fn new(setup: &Setup) -> Self {
         let quotas = &setup.gateway.quotas;
-        self.quotas.most = (quotas.publish_size, quotas.cursors, quotas.sessions);
-        self.quotas.devices = setup.devices;
+        let most = (quotas.publish_size, quotas.cursors, quotas.sessions);
+        Self { most, devices: setup.devices, ..Self::default() }
     }
 
-    pub(crate) fn note_fault_for_quotas(&mut self, fault: Fault) {
+    pub(super) fn note_fault(&mut self, fault: Fault) {
         let is_plain = matches!(fault, Fault::Cut(..) | Fault::Storm | Fault::CrashClient(..));
-        self.quotas.is_in_the_dark |= !is_plain;
+        self.is_in_the_dark |= !is_plain;
     }
+}
 
+impl Checker {
     /// The user of the client in hand.
     fn user(&mut self) -> &mut User {
         let (peer, quotas) = (self.peer.unwrap_or_default(), &mut self.quotas);

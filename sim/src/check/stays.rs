@@ -21,6 +21,7 @@ pub(super) struct Stays {
     by_peer: BTreeMap<usize, String>,
     grace: Time,
     lease: Time,
+    clients: usize,
     sites: usize,
     /// Sites whose connections may have ended long before, or after, their clients knew.
     obscured: BTreeSet<usize>,
@@ -81,10 +82,34 @@ impl Stays {
         Self {
             grace: timeouts.grace.as_micros() as Time,
             lease: timeouts.lease.as_micros() as Time,
+            clients: setup.clients,
             sites: setup.sites,
             is_cramped: setup.gateway.quotas.sessions < 100,
             is_on: setup.rooms || !setup.gateway.events.kinds.is_empty(),
             ..Self::default()
+        }
+    }
+
+    pub(super) fn note_fault(&mut self, fault: Fault) {
+        match fault {
+            Fault::Stall(site, ..) | Fault::BlackHole(site, _) => {
+                self.obscured.insert(site % self.sites);
+            }
+            Fault::Straggle(client, ..) | Fault::Freeze(client, _) | Fault::Twin(client) => {
+                self.obscured.insert(client % self.clients % self.sites);
+            }
+            Fault::Vanish(..) => self.obscured.extend(0..self.sites),
+            Fault::CrashShard(..) | Fault::CrashNode(_) | Fault::StopShard(..) => {
+                self.has_crashed = true;
+                self.has_stopped |= matches!(fault, Fault::StopShard(..));
+            }
+            Fault::Drain(..) => self.has_crashed = true,
+            // The old lease is left to run out, waits end early, and a paused shard tells nothing.
+            Fault::Takeover(.., pause) => {
+                (self.has_crashed, self.has_stopped) = (true, true);
+                self.troubled += pause * MS;
+            }
+            _ => {}
         }
     }
 
@@ -114,29 +139,6 @@ impl Visitor {
 }
 
 impl Checker {
-    pub(crate) fn note_fault(&mut self, fault: Fault) {
-        let stays = &mut self.stays;
-        match fault {
-            Fault::Stall(who, ..)
-            | Fault::BlackHole(who, _)
-            | Fault::Straggle(who, ..)
-            | Fault::Freeze(who, _)
-            | Fault::Twin(who) => _ = stays.obscured.insert(who % stays.sites),
-            Fault::Vanish(..) => stays.obscured.extend(0..stays.sites),
-            Fault::CrashShard(..) | Fault::CrashNode(_) | Fault::StopShard(..) => {
-                stays.has_crashed = true;
-                stays.has_stopped |= matches!(fault, Fault::StopShard(..));
-            }
-            Fault::Drain(..) => stays.has_crashed = true,
-            // The old lease is left to run out, waits end early, and a paused shard tells nothing.
-            Fault::Takeover(.., pause) => {
-                (stays.has_crashed, stays.has_stopped) = (true, true);
-                stays.troubled += pause * MS;
-            }
-            _ => {}
-        }
-    }
-
     /// The store is away until then, or has just started again.
     pub(super) fn note_trouble(&mut self, until: Time) {
         self.stays.troubled += until.saturating_sub(self.now) + MARGIN;

@@ -9,11 +9,7 @@ use crate::{MS, Time};
 
 impl World {
     pub(super) fn inject(&mut self, fault: Fault) {
-        self.check.note(None, || format!("FAULT {fault:?}"));
-        self.check.note_fault_for_quotas(fault);
-        self.check.tally.faults += 1;
         self.check.note_fault(fault);
-        self.check.tally.fault_times.push((self.now / MS, fault));
         let (now, clients, sites, shards) =
             (self.now, self.actors.len(), self.setup.sites, self.shards.len());
         let after = |span: u64| now + span * MS;

@@ -211,9 +211,7 @@ impl World {
             setup,
             rng,
         };
-        world.check.silence = world.setup.gateway.timeouts.silence.as_micros() as Time;
         (0..world.setup.shards).for_each(|shard| world.start_shard(shard));
-        world.check.set_quotas(&world.setup);
         world.ramp(Due::StartClient);
         for &(at, step) in &plan.steps {
             world.agenda.add(at * MS, Due::Step(step));
