@@ -36,6 +36,7 @@ pub(crate) struct Frame<'a> {
     pub retry_after_ms: Option<u64>,
     pub seq: u64,
     pub channel: &'a str,
+    pub cursor: Option<&'a RawValue>,
     pub offset: u64,
     #[serde(deserialize_with = "decimal")]
     pub id: u64,

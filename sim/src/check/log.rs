@@ -144,7 +144,11 @@ impl Checker {
                     "it only looks like another, and was dropped"
                 );
             }
-            Answer::NotStored(_) => self.check_not_stored(message),
+            Answer::NotStored(code) => {
+                self.check_not_stored(message);
+                let holds = self.refusals.has_cause(&self.record(message).publish, code);
+                require!(self, NoGuessing, Some(message), holds, "it got {code} without cause");
+            }
             Answer::Repeat | Answer::Unknown | Answer::Abandoned => {}
         }
     }

@@ -15,6 +15,7 @@ mod presence;
 mod pulse;
 mod quotas;
 mod readers;
+mod refusals;
 mod stays;
 mod tokens;
 mod webhooks;
@@ -120,6 +121,7 @@ pub(crate) struct Checker {
     versions: presence::Versions,
     chronicle: events::Chronicle,
     quotas: quotas::Quotas,
+    refusals: refusals::Refusals,
     load: load::Load,
     /// For each rollback, the time of its backup and its own.
     rollbacks: Vec<(Time, Time)>,
@@ -157,6 +159,7 @@ impl Checker {
             versions: presence::Versions::default(),
             chronicle: events::Chronicle::default(),
             quotas: quotas::Quotas::new(setup),
+            refusals: refusals::Refusals::new(setup),
             load: load::Load::new(setup.gateway.quotas.signals),
             rollbacks: Vec::new(),
         }
@@ -184,6 +187,7 @@ impl Checker {
         self.tally.faults += 1;
         self.tally.fault_times.push((self.now / MS, fault));
         self.quotas.note_fault(fault);
+        self.refusals.note_fault(fault);
         self.stays.note_fault(fault);
     }
 

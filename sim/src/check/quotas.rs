@@ -29,6 +29,8 @@ struct User {
     /// The most that all their publishes could count for, and the least that those stored do.
     offered: usize,
     stored: usize,
+    /// By client and channel: the cursors that were asked for, and those seen to exist.
+    asked_cursors: BTreeSet<(usize, Channel)>,
     cursors: BTreeSet<(usize, Channel)>,
     /// Each `hello` without a resume token, which may have opened a session.
     openings: usize,
@@ -80,6 +82,17 @@ impl Checker {
     pub(super) fn over_quota(&mut self, message: Option<usize>, user: u32) {
         let holds = self.quotas.users.entry(user).or_default().offered > self.quotas.most.0;
         require!(self, Quotas, message, holds, "it got 429, though its user had room");
+    }
+
+    pub(super) fn cursor_asked(&mut self, channel: Channel) {
+        let client = self.peer.unwrap_or_default();
+        self.user().asked_cursors.insert((client, channel));
+    }
+
+    pub(super) fn cursor_refused(&mut self) {
+        let holds = self.user().asked_cursors.len() > self.quotas.most.1;
+        require!(self, Quotas, None, holds, "a cursor got 429, though its user had room");
+        self.tally.note(Situation::TooManyCursors);
     }
 
     pub(super) fn cursor_used(&mut self, client: usize, channel: Channel) {

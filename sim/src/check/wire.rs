@@ -1,7 +1,7 @@
 //! Judges one connection by its bytes, below the client library, whose own filtering and
 //! retrying could otherwise hide the gateway's mistakes.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::access::Hello;
 use super::frames::{CLOSE, Splitter, TEXT};
@@ -27,6 +27,8 @@ pub(crate) struct Wire {
     refreshing: Option<String>,
     unanswered: VecDeque<Sent>,
     subscriptions: Vec<Follower>,
+    /// Every channel that it has asked to subscribe to.
+    asked_for: BTreeSet<String>,
     visit: super::stays::Visit,
     views: super::presence::Views,
     asks: super::members::Asks,
@@ -62,7 +64,13 @@ impl Checker {
             self.visitor_sent(&mut wire.visit, &frame);
             wire.asks.note(self.now, &frame);
             match (frame.kind, Channel::named(frame.channel)) {
-                ("subscribe", _) => self.subscribe_sent(&mut wire.views, &payload),
+                ("subscribe", channel) => {
+                    self.subscribe_sent(&mut wire.views, &payload);
+                    wire.asked_for.insert(frame.channel.into());
+                    if let Some(channel) = channel.filter(|_| frame.cursor.is_some()) {
+                        self.cursor_asked(channel);
+                    }
+                }
                 ("ack", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, false),
                 _ => {}
             }
@@ -300,9 +308,8 @@ impl Checker {
                 self.tally
                     .add(Situation::RightsNarrowed, (before - wire.subscriptions.len()) as u64);
             }
-            (429, "subscribe") if frame.msg.contains("cursors") => {
-                self.tally.note(Situation::TooManyCursors)
-            }
+            (429, "subscribe") if frame.msg.contains("cursors") => self.cursor_refused(),
+            (429, "subscribe") => self.subscription_refused(&wire.asked_for),
             (401 | 503, "refresh") => wire.refreshing = None,
             (4401, "hello") if frame.msg.contains("already used") => {
                 self.tally.note(Situation::TokenReplay)
@@ -312,7 +319,7 @@ impl Checker {
             }
             (1012 | 1013, _) => self.sent_away(frame),
             (429, "signal") => self.signal_refused(),
-            (4401 | 4403, _) | (413, "signal") | (429, "subscribe") => {}
+            (4401 | 4403, _) | (413, "signal") => {}
             // An ack may cross the end of its subscription on its way.
             (400, "ack") if channel == Some(Channel::Vault) => {}
             _ => self.fail(Promise::Protocol, None, format!("a correct client got {frame:?}")),
