@@ -11,7 +11,7 @@ use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{check_times, decoded, edited};
+use super::{check_signed, check_times, decoded};
 use crate::fixture::{Object, START, field};
 
 struct Provider {
@@ -48,13 +48,7 @@ pub(super) fn check(first: &[u8], claims: Option<&[u8]>, edits: &[u8]) {
         }
         return drop(judge(&String::from_utf8_lossy(first)));
     };
-    let token = sign(first, claims);
-    let verdict = judge(&token);
-    assert_ne!(verdict.as_ref().err(), Some(&TokenError::Signature));
-    if let Ok(again) = judge(&edited(token, edits)) {
-        let stub = verdict.expect("an edit makes a bad token good").stub;
-        assert_eq!(again.stub, stub, "an edit lets a token be spent twice");
-    }
+    check_signed(judge, sign(first, claims), edits);
 }
 
 fn signature(signed: &str) -> String {

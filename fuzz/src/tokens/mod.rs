@@ -33,10 +33,14 @@ pub fn check(input: &[u8]) {
     assert!(judge(&forged).is_err());
 
     let token = format!("{signed}.{}", signature(SECRET, &signed));
+    check_signed(judge, token, edits.unwrap_or_default());
+}
+
+/// A rightly signed token is not refused for its signature, and no edit makes another token of it.
+fn check_signed(judge: fn(&str) -> Result<Grant, TokenError>, token: String, edits: &[u8]) {
     let verdict = judge(&token);
     assert_ne!(verdict.as_ref().err(), Some(&TokenError::Signature));
-
-    if let Ok(again) = judge(&edited(token, edits.unwrap_or_default())) {
+    if let Ok(again) = judge(&edited(token, edits)) {
         let stub = verdict.expect("an edit makes a bad token good").stub;
         assert_eq!(again.stub, stub, "an edit lets a token be spent twice");
     }
