@@ -3,7 +3,8 @@
 use super::body::Body;
 use super::error::check_name;
 use super::history::Request;
-use super::machine::{Phase, SIGNAL_HEAD};
+use super::machine::Phase;
+use super::outbound::SIGNAL_HEAD;
 use super::{Cause, Client, Delivery, Error, Publish, State, Subscribe, Ticket};
 use crate::position::Position;
 use crate::time::Instant;

@@ -16,6 +16,7 @@ mod history;
 mod inbound;
 mod liveness;
 mod machine;
+mod outbound;
 mod outbox;
 mod reader;
 mod room;
