@@ -39,7 +39,7 @@ const { outputFiles } = await build({
 const { code } = await minify(outputFiles[0].text, {
   module: true,
   ecma: 2022,
-  compress: { passes: 2 },
+  compress: { passes: 2, hoist_funs: true },
   mangle: { properties: { regex: new RegExp(`^(${members.join("|")})$`), reserved } },
 });
 

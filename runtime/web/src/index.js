@@ -161,7 +161,8 @@ export class Moorline {
    */
   signal(channel, data, { raw } = {}) {
     this.#machine.begin();
-    return this.#machine.signal(encode(channel, data, { raw }));
+    const body = encode(channel, data, { raw });
+    return !!this.#machine.traffic?.signal(body);
   }
 
   /**

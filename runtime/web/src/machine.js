@@ -4,9 +4,8 @@
 // is due, sends what there is, and sets the one timer. So nothing depends on a timer being punctual
 // while frames still arrive, and the application is never called from the middle of a change.
 
-import { toFrame } from "./body.js";
 import { Credentials, claim } from "./credentials.js";
-import { MoorlineError, aborted, blamesGateway, closed, endsSession, isFinal, refusal, wrap } from "./errors.js";
+import { MoorlineError, aborted, blamesGateway, closed, endsSession, isFinal, wrap } from "./errors.js";
 import { Feeds } from "./feeds.js";
 import { Gateways } from "./gateways.js";
 import { Histories } from "./histories.js";
@@ -16,11 +15,12 @@ import { Page } from "./page.js";
 import { DEAD, PROBE } from "./prober.js";
 import { Socket } from "./socket.js";
 import { after, backoff, clock } from "./time.js";
+import { Traffic } from "./traffic.js";
 import { defer, ignore, max, min, onAbort, parse, stringify } from "./util.js";
 import { demand } from "./wire.js";
 
 /** @import { HistoryOptions, Settings, State } from "./types.js" */
-/** @import { Frame, Limits } from "./wire.js" */
+/** @import { Frame } from "./wire.js" */
 
 const WAITING = 0;
 const NEEDS_TOKEN = 1;
@@ -43,10 +43,17 @@ export class Machine {
   user;
   /** @type {Set<import("./types.js").StateListener>} */
   watchers = new Set();
+  settings;
+  gateways;
+  liveness;
+  outbox;
+  feeds;
   credentials = new Credentials();
   histories = new Histories();
   /** @type {import("./util.js").Deferred<void>} */
   stopped = defer();
+  /** @type {Traffic | undefined} There is one while the phase is `WELCOMED`. */
+  traffic;
   #phase = WAITING;
   /** When the phase began, and when it ends by itself. */
   #since = 0;
@@ -64,13 +71,6 @@ export class Machine {
   #ticket = 0;
   /** @type {Socket | undefined} */
   #socket;
-  /** @type {Limits} */
-  #limits = /** @type {Limits} */ ({});
-  /** @type {string[]} Frames that go before any other, and only on the present connection. */
-  #urgent = [];
-  /** The resume token just used stays good, to a thief too, until we send something. */
-  #isUnconfirmed = false;
-  #isByeSent = false;
   #hasTurn = false;
   /** When the first frame since the last turn came, or 0. */
   #heardAt = 0;
@@ -113,7 +113,8 @@ export class Machine {
     return this.outbox.count || this.histories.requests.length;
   }
 
-  get #isDone() {
+  /** Whether the application has closed the client, and nothing is left to wait for. */
+  get isDone() {
     return this.#closeAt < Infinity && this.#isSettled;
   }
 
@@ -122,14 +123,6 @@ export class Machine {
     if (this.#phase === OVER) throw closed(this.cause);
     if (this.#closeAt < Infinity) throw closed();
     this.wake();
-  }
-
-  /** @param {import("./body.js").Body} body */
-  signal(body) {
-    if (this.#phase !== WELCOMED || this.#socket?.isFull) return false;
-    this.#urgent.push(toFrame('{"type":"signal"', body, this.#limits));
-    this.liveness.prober.carried(clock());
-    return true;
   }
 
   /**
@@ -190,7 +183,7 @@ export class Machine {
     this.#expire(now);
     this.#hasTurn = false;
     if (this.#phase === OVER) return;
-    this.#socket?.drain(() => this.#next(now));
+    this.traffic?.flush(now);
     this.#page.keep(now);
     const deadline = min(
       this.#phase === WELCOMED ? min(this.liveness.wakeAt, credentials.refreshAt) : this.#until,
@@ -214,55 +207,21 @@ export class Machine {
    * @param {number} now
    */
   #expire(now) {
-    const { credentials } = this;
+    const { credentials, traffic } = this;
     if (this.#closeAt <= now) this.#stop(timedOut("the last answers"));
     if (this.#phase === OVER) return;
     if (credentials.askedUntil && credentials.askedUntil <= now) {
       this.#tokenFailed(new MoorlineError("token", "getToken did not answer in time"));
     }
-    if (this.#phase === WELCOMED) {
+    if (traffic) {
       const verdict = this.liveness.judge(now);
       if (verdict === DEAD) return this.#disconnect(timedOut("a sign of life"));
-      // Its ack tells the round trip, with nothing remembered.
-      if (verdict === PROBE) this.#urgent.push(`{"type":"heartbeat","seq":${now - this.#since + 1}}`);
+      if (verdict === PROBE) traffic.probe(now);
       if (credentials.refreshAt <= now) this.#fetchToken(now);
     } else if (this.#until <= now) {
       if (this.#phase === WAITING) this.#connect(now);
       else this.#disconnect(timedOut(this.#phase === DIALING ? "a connection" : "the welcome"));
     }
-  }
-
-  /**
-   * The next frame to send, if there is one. From then on it counts as possibly sent.
-   * @param {number} now
-   */
-  #next(now) {
-    let text = this.#urgent.shift();
-    if (!text && this.#phase === WELCOMED && !this.#isByeSent) {
-      text = this.#request(now);
-      if (text) {
-        this.liveness.prober.expect(now);
-        this.liveness.prober.carried(now);
-      } else if (this.#isUnconfirmed) {
-        // The one frame that draws no answer, so that a crowd's resuming sets off no heartbeats.
-        text = '{"type":"heartbeat_ack","seq":0}';
-      }
-    }
-    this.#isUnconfirmed = false;
-    if (text) this.liveness.sentAt = now;
-    return text;
-  }
-
-  /** @param {number} now */
-  #request(now) {
-    const { outbox } = this;
-    const token = this.credentials.spend();
-    if (token) return stringify({ type: "refresh", token });
-    // A socket does not say when it has room again, but an answer brings a turn.
-    const isHeldUp = outbox.written && this.#socket?.isFull;
-    const text = this.feeds.poll() ?? this.histories.poll() ?? (isHeldUp ? undefined : outbox.poll(now, this.#limits));
-    if (text) return text;
-    if ((this.#isByeSent = this.#isDone)) return '{"type":"bye"}';
   }
 
   /**
@@ -348,7 +307,7 @@ export class Machine {
     this.#enter(GREETING, now, now + this.gateways.patience(settings.helloTimeout));
     const prompt = this.liveness.isPrompt || undefined;
     const probes = settings.probing || undefined;
-    this.#urgent.push(stringify({ type: "hello", ...this.credentials.greeting(now), prompt, probes }));
+    this.#socket?.send(stringify({ type: "hello", ...this.credentials.greeting(now), prompt, probes }));
   };
 
   /** @param {string} text */
@@ -364,7 +323,7 @@ export class Machine {
       if (frame.type === "error" && frame.code >= 1000) {
         return this.#disconnect(new MoorlineError("gateway", frame.msg, frame.code), frame.retry_after_ms);
       }
-      if (this.#phase === WELCOMED) this.#route(now, frame, text);
+      if (this.traffic) this.traffic.receive(now, frame, text);
       else if (frame.type === "welcome") this.#welcomed(now, frame);
     } catch (cause) {
       return this.#disconnect(wrap("protocol", cause));
@@ -391,47 +350,11 @@ export class Machine {
     outbox.welcomed(frame.last_seq);
     credentials.welcomed(now, frame);
     if (!outbox.count) liveness.setbacks = 0;
-    this.#limits = frame.limits;
-    this.#isUnconfirmed = !!resumed;
-    this.#isByeSent = false;
+    this.traffic = new Traffic(this, /** @type {Socket} */ (this.#socket), now, frame.limits, !!resumed);
     this.#page.saveAt = 0;
     this.#enter(WELCOMED, now, Infinity);
     this.feeds.welcomed(frame.user);
     this.#announce("connected");
-  }
-
-  /**
-   * Hands a frame to the part of the client that it concerns.
-   * @param {number} now
-   * @param {Frame} frame
-   * @param {string} text
-   */
-  #route(now, frame, text) {
-    const { liveness } = this;
-    const { type, seq } = frame;
-    const topic = type === "error" ? frame.op : type;
-    if (type === "heartbeat") {
-      if (!this.#isByeSent) this.#urgent.push(stringify({ type: "heartbeat_ack", seq }));
-    } else if (type === "heartbeat_ack") {
-      liveness.stalls = 0;
-      if (seq) liveness.prober.measured(now - this.#since + 1 - seq);
-    } else {
-      liveness.prober.carried(now);
-      if (topic === "published" || topic === "publish") {
-        liveness.setbacks = 0;
-        this.outbox.receive(frame);
-      } else if (topic === "history") {
-        this.histories.receive(frame, text);
-      } else if (topic === "refreshed") {
-        demand(frame.expires_in_ms >= 0);
-        this.credentials.granted(now, frame.expires_in_ms);
-      } else if (type !== "error" || /^((un)?subscribe|ack)$/.test(topic)) {
-        this.feeds.byName.get(frame.channel)?.receive(frame, text, this.warn);
-      } else {
-        if (topic === "refresh") this.credentials.tokenFailed(now);
-        this.warn(refusal(frame));
-      }
-    }
   }
 
   /**
@@ -451,7 +374,7 @@ export class Machine {
     }
     const wasStable = this.#phase === WELCOMED && now - this.#since >= settings.stableAfter;
     if (wasStable) this.#retries = 0;
-    if (isFinal(cause) || this.#retries >= settings.maxRetries || this.#isDone) return this.#stop(cause);
+    if (isFinal(cause) || this.#retries >= settings.maxRetries || this.isDone) return this.#stop(cause);
     this.gateways.ended(wasStable, blamesGateway(cause));
     this.#notBefore = now + retryAfter;
     const { first, cap } = settings.backoff;
@@ -465,8 +388,7 @@ export class Machine {
    */
   #hangUp(now, until, cause) {
     this.#socket?.close();
-    this.#socket = undefined;
-    this.#urgent = [];
+    this.#socket = this.traffic = undefined;
     this.histories.written = 0;
     this.liveness.disconnected();
     this.credentials.disconnected();
@@ -481,12 +403,13 @@ export class Machine {
    */
   #stop(cause) {
     if (this.#phase === OVER) return;
-    if (this.#isDone) cause = undefined;
+    if (this.isDone) cause = undefined;
     const error = closed(cause);
     this.#phase = OVER;
     this.#ticket++;
     this.#cancelTimer();
     this.#socket?.close();
+    this.traffic = undefined;
     this.#page.close();
     this.credentials = new Credentials();
     this.outbox.fail(error);

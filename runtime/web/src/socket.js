@@ -34,12 +34,9 @@ export class Socket {
     return this.#socket.bufferedAmount > MAX_BUFFERED;
   }
 
-  /**
-   * Sends what `next` gives until it has no more.
-   * @param {() => string | undefined} next
-   */
-  drain(next) {
-    for (let text; (text = next());) this.#socket.send(text);
+  /** @param {string} text */
+  send(text) {
+    this.#socket.send(text);
   }
 
   close() {
