@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::frame::{Frame, Type, required};
 use super::machine::{Phase, Welcomed};
-use super::{Cause, Client, Event, Link, State, Stored};
+use super::{Cause, Client, Event, Link, State, Stored, TokenError};
 use crate::code;
 use crate::position::Position;
 use crate::time::Instant;
@@ -77,6 +77,11 @@ impl Client {
         let resumed = self.session().map(|ours| ours == session);
         if resumed == Some(false) {
             return Err(Cause::SessionShared);
+        }
+        // What one user published must never leave under the name of the next, for whom its key
+        // would stop no repeat.
+        if self.user().zip(frame.user.as_deref()).is_some_and(|(ours, named)| ours != named) {
+            return Err(Cause::Token(TokenError::Fatal("the token is for another user".into())));
         }
         self.outbox.handle_welcome(frame.last_seq)?;
         self.user = frame.user.map(Into::into);

@@ -126,3 +126,20 @@ fn a_fatal_source_fails_the_client_only_once_rights_have_ended() {
     give(&mut rig, 2, Err(fatal.clone()));
     assert_eq!((rig.client.state(), rig.cause()), (State::Failed, Some(Cause::Token(fatal))));
 }
+
+#[test]
+fn what_one_user_published_never_leaves_with_the_token_of_the_next() {
+    let mut rig = Rig::new(Config::default());
+    rig.accept(json!({"user": "ann"}));
+    let sent = rig.publish_keyed(1);
+    assert_eq!(rig.publishes(), [(1, 1)]);
+    rig.close_with(4410);
+    let unsent = rig.publish(2);
+    rig.accept(json!({"user": "bob"}));
+
+    let cause = Cause::Token(TokenError::Fatal("the token is for another user".into()));
+    assert_eq!((rig.client.state(), rig.cause()), (State::Failed, Some(cause.clone())));
+    assert!(rig.is_unknown(sent));
+    assert_eq!(rig.answer(unsent), Some(Err(Error::Closed(cause))));
+    rig.assert_quiet();
+}
