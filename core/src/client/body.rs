@@ -71,7 +71,11 @@ impl Body {
             .map_err(|cause| Error::Invalid(format!("`data` is not JSON: {cause}")))?
             .get();
         let framing = r#","channel":"","data":}"#.len();
-        let mut text = Vec::with_capacity(framing + publish.channel.len() + data.len());
+        // Growing would copy it and double its room, which it keeps for as long as it has no answer.
+        let pairs = publish.all_headers().map(|(name, value)| name.len() + value.len());
+        let headers = pairs.map(|pair| pair + r#""":"","#.len()).sum::<usize>();
+        let headers = if headers == 0 { 0 } else { r#","headers":{"#.len() + headers };
+        let mut text = Vec::with_capacity(framing + publish.channel.len() + headers + data.len());
         json::string(&mut text, r#","channel":"#, publish.channel);
         let mut headers_bytes = 0;
         if publish.all_headers().next().is_some() {
