@@ -82,8 +82,10 @@ impl Subscribe {
 
 /// Prints `left` messages, or until nobody reads them.
 async fn print(subscription: &mut Subscription, mut left: u64, acks: bool) -> Result<()> {
+    let mut lines = Vec::new();
     while left > 0 {
-        let (mut lines, mut reached) = (Vec::new(), None);
+        lines.clear();
+        let mut reached = None;
         let Some(mut item) = subscription.next().await else { break };
         let ended = loop {
             let taken = match item {
@@ -106,11 +108,13 @@ async fn print(subscription: &mut Subscription, mut left: u64, acks: bool) -> Re
             }
         };
         // On another thread, so that a full pipe holds up neither heartbeats nor Ctrl-C.
-        let write = move || io::stdout().write_all(&lines).and_then(|()| io::stdout().flush());
-        match tokio::task::spawn_blocking(write).await? {
+        let write = move || {
+            io::stdout().write_all(&lines).and_then(|()| io::stdout().flush()).map(|()| lines)
+        };
+        lines = match tokio::task::spawn_blocking(write).await? {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
             written => written.context("cannot write to standard output")?,
-        }
+        };
         ended?;
         if let Some(position) = reached.filter(|_| acks) {
             subscription.ack(position)?;
@@ -123,8 +127,9 @@ async fn print(subscription: &mut Subscription, mut left: u64, acks: bool) -> Re
 fn push_line(lines: &mut Vec<u8>, message: &client::Message) {
     let start = lines.len();
     json::value(lines, message);
-    for byte in lines[start..].iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')) {
-        *byte = b' ';
+    // Storing every byte lets the compiler take many at a time.
+    for byte in &mut lines[start..] {
+        *byte = if matches!(*byte, b'\n' | b'\r') { b' ' } else { *byte };
     }
     lines.push(b'\n');
 }
