@@ -27,7 +27,6 @@ type CallId = u128;
 pub(super) struct Calls {
     /// The channel of the replies, once it is subscribed to.
     channel: Option<Name>,
-
     open: BTreeMap<Ticket, Call>,
     /// Calls with one key have one id.
     by_id: BTreeSet<(CallId, Ticket)>,

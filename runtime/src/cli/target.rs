@@ -1,4 +1,4 @@
-//! What `pub` and `sub` share: finding the gateway, and connecting with a token of their own.
+//! What `pub`, `call` and `sub` share: finding the gateway, and connecting with a token of their own.
 
 use std::future::ready;
 use std::path::PathBuf;

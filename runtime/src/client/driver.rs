@@ -129,7 +129,6 @@ where
             Err(error) => TokenError::Transient(error.to_string().into()),
         });
         let mut machine = self.shared.lock();
-
         let now = machine.clock.now();
         machine.ws.client.handle_token(now, ticket, token);
         true

@@ -71,7 +71,6 @@ impl WsClient {
         let Some((_, socket)) = self.socket.as_mut().filter(|(ours, _)| *ours == link) else {
             return;
         };
-
         while self.client.link() == Some(link) {
             match socket.read(&mut bytes, self.client.config.incoming_bytes) {
                 Ok(None) => break,
