@@ -1,5 +1,7 @@
 //! The operating system's clock, randomness and TCP options.
 
+use std::io;
+use std::os::fd::AsRawFd;
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -7,6 +9,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use moorline_core::config::Timeouts;
 use moorline_core::time::{Instant, WallTime, millis};
 use socket2::TcpKeepalive;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 pub(crate) fn wall_clock() -> WallTime {
     WallTime(millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()))
@@ -35,4 +39,10 @@ pub(crate) fn keepalive(timeouts: &Timeouts) -> TcpKeepalive {
         .with_time(timeouts.keepalive)
         .with_interval(timeouts.keepalive_interval)
         .with_retries(timeouts.keepalive_probes)
+}
+
+/// Has the current runtime tell when `owner`, which keeps one descriptor for life, is readable.
+#[allow(deprecated, reason = "its successor is `unsafe`, and asks only that of the owner")]
+pub(crate) fn watch<T: AsRawFd>(owner: T) -> io::Result<AsyncFd<T>> {
+    AsyncFd::with_interest(owner, Interest::READABLE)
 }

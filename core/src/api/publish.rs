@@ -17,7 +17,10 @@ use crate::position::Position;
 use crate::refusal::Refusal;
 use crate::store::{Append, Reply, Request};
 use crate::trace::TraceContext;
-use crate::wire::{Draft, Field, Fields};
+use crate::wire::{Draft, Field, Fields, json, outbound};
+
+/// The usual length of a [`Receipt`] as JSON.
+const RECEIPT_BYTES: usize = 48;
 
 /// Where a message is stored.
 #[derive(Debug, Serialize, ToSchema)]
@@ -58,7 +61,7 @@ impl Call {
         let headers = (!keys.is_empty())
             .then(|| serde_json::value::to_raw_value(&headers).expect("strings serialize"));
         let draft = Draft::new(channel, parse(body)?, headers.as_deref())?;
-        let mut append = Append::default();
+        let mut append = Append::sized_for(body);
         append.begin(None);
         append.push(config, Author::Api(checked_from(from)?), 0, &draft)?;
         Ok(Self::append_one(append))
@@ -70,7 +73,7 @@ impl Call {
 
     /// `POST /v1/messages`.
     pub fn batch(config: &Config, body: &[u8]) -> Result<Self, Response> {
-        let mut batch = Batch { config, append: Append::default(), fault: None };
+        let mut batch = Batch { config, append: Append::sized_for(body), fault: None };
         batch.append.begin(None);
         let parsed = parse_with(body, &mut batch);
         let Batch { append, fault, .. } = batch;
@@ -167,17 +170,35 @@ fn checked_from(from: Option<&str>) -> Result<Option<&str>, Response> {
 
 fn receipt(reply: Reply) -> Option<Response> {
     let Reply::Appended(_, outcomes) = reply else { return None };
-    Some(match BatchResult::from(outcomes[0]) {
-        BatchResult::Stored(receipt) => {
-            Response::json(if receipt.duplicate { 200 } else { 201 }, &receipt)
-        }
-        BatchResult::Refused(failure) => failure.into(),
-    })
+    let (result, mut body) = (BatchResult::from(outcomes[0]), Vec::with_capacity(RECEIPT_BYTES));
+    result.write(&mut body);
+    let status = match result {
+        BatchResult::Stored(Receipt { duplicate: false, .. }) => 201,
+        BatchResult::Stored(_) => 200,
+        BatchResult::Refused(failure) => failure.code,
+    };
+    Some(Response { status, body: body.into() })
 }
 
 fn receipts(reply: Reply) -> Option<Response> {
     let Reply::Appended(_, outcomes) = reply else { return None };
-    Some(Response::json(200, &outcomes.into_iter().map(BatchResult::from).collect::<Vec<_>>()))
+    let mut body = Vec::with_capacity(outcomes.len() * RECEIPT_BYTES);
+    body.push(b'[');
+    for (index, outcome) in outcomes.into_iter().enumerate() {
+        body.extend((index > 0).then_some(b','));
+        BatchResult::from(outcome).write(&mut body);
+    }
+    body.push(b']');
+    Some(Response { status: 200, body: body.into() })
+}
+
+impl BatchResult {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Stored(it) => outbound::receipt(out, r#"{"offset":"#, it.position, it.duplicate),
+            Self::Refused(failure) => json::value(out, failure),
+        }
+    }
 }
 
 impl From<Outcome> for BatchResult {

@@ -82,6 +82,12 @@ impl Append {
         }
     }
 
+    /// An empty batch with room for about as much as this request's body holds.
+    pub(crate) fn sized_for(json: &[u8]) -> Self {
+        let entries = Vec::with_capacity((json.len() / 128).clamp(1, 1024));
+        Self { entries, bodies: Vec::with_capacity(json.len() + 64), ..Self::default() }
+    }
+
     /// An empty batch whose messages all have these fields, which end in a comma.
     pub(crate) fn with_preamble(preamble: Vec<u8>) -> Self {
         Self { preamble, ..Self::default() }

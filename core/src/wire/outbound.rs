@@ -67,11 +67,8 @@ pub(crate) fn answer(out: &mut Vec<u8>, seq: u64, outcome: Outcome) {
     let (code, msg) = match outcome {
         Outcome::Stored(position) | Outcome::Duplicate(position) => {
             json::number(out, r#"{"type":"published","seq":"#, seq);
-            place(out, r#","offset":"#, position);
-            if matches!(outcome, Outcome::Duplicate(_)) {
-                out.extend_from_slice(br#","duplicate":true"#);
-            }
-            return out.push(b'}');
+            let is_duplicate = matches!(outcome, Outcome::Duplicate(_));
+            return receipt(out, r#","offset":"#, position, is_duplicate);
         }
         Outcome::Repeat => (409, "duplicate sequence".into()),
         Outcome::Refused(refusal) => (refusal.code(), refusal.to_string()),
@@ -80,6 +77,12 @@ pub(crate) fn answer(out: &mut Vec<u8>, seq: u64, outcome: Outcome) {
     };
     let error = Error { op: Some("publish"), seq: Some(seq), code, msg: &msg, ..Error::default() };
     json::value(out, &Outbound::Error(error));
+}
+
+/// Ends an object with where a message is stored, beginning with `before` and the offset.
+pub(crate) fn receipt(out: &mut Vec<u8>, before: &str, position: Position, is_duplicate: bool) {
+    place(out, before, position);
+    out.extend_from_slice(if is_duplicate { br#","duplicate":true}"# } else { b"}" });
 }
 
 fn place(out: &mut Vec<u8>, before: &str, position: Position) {

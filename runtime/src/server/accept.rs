@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures_util::Stream;
 use moorline_core::config::Timeouts;
 use socket2::{Domain, Socket, Type};
+use tokio::io::Interest;
 use tokio::sync::{Notify, mpsc};
 
 use super::gate::{Gate, Pass};
@@ -101,7 +102,7 @@ impl Port {
 
     /// While the `gate` is closed, newcomers wait in the kernel's backlog.
     pub(super) async fn accept_until(self, gate: Gate, stopped: impl Future<Output = ()>) {
-        let listener = tokio::net::TcpListener::from_std(self.listener)
+        let listener = os::watch(mio::net::TcpListener::from_std(self.listener))
             .expect("a new runtime can watch a socket");
         let accepting = async {
             let mut is_failing = false;
@@ -111,8 +112,10 @@ impl Port {
                     biased;
                     () = gate.becomes(false) => continue,
                     guest = self.lobby.next() => Ok(guest),
-                    // Taken off this runtime, so that any shard's can watch it.
-                    new = listener.accept() => new.and_then(|(it, peer)| Ok((it.into_std()?, peer.ip()))),
+                    // Unlike tokio's listener, this leaves the stream for any shard to watch.
+                    new = listener.async_io(Interest::READABLE, |it| it.accept()) => {
+                        new.map(|(stream, peer)| (stream.into(), peer.ip()))
+                    }
                 };
                 match accepted {
                     Ok((stream, peer)) => {
@@ -166,20 +169,17 @@ fn listen(
 
 impl Door {
     /// Never ends: a shard stops by being told to.
-    pub(super) async fn next(&mut self) -> (tokio::net::TcpStream, IpAddr, Pass) {
-        while let Some((stream, peer, pass)) = self.streams.recv().await {
-            match tokio::net::TcpStream::from_std(stream) {
-                Ok(stream) => return (stream, peer, pass),
-                Err(error) => tracing::warn!(%error, "cannot watch a new connection"),
-            }
+    pub(super) async fn next(&mut self) -> (TcpStream, IpAddr, Pass) {
+        match self.streams.recv().await {
+            Some(accepted) => accepted,
+            None => std::future::pending().await,
         }
-        std::future::pending().await
     }
 
     pub(super) fn into_stream(
         self,
         tls: Option<Arc<Acceptor>>,
-    ) -> impl Stream<Item = Accepted<tokio::net::TcpStream>> {
+    ) -> impl Stream<Item = Accepted<TcpStream>> {
         futures_util::stream::unfold((self, tls), async |(mut door, tls)| {
             let (stream, peer, _) = door.next().await;
             Some((Accepted { stream, peer: Some(peer), tls: tls.clone() }, (door, tls)))

@@ -1,23 +1,18 @@
 //! A server's threads. When any of them ends, the others are told to stop.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpStream;
 use tokio::sync::watch;
 
 use super::accept::{Door, Lobby, Port};
 use super::api_port::ApiPort;
 use super::{Server, http, stopped, webhooks};
-use crate::shard::{Portage, Shard};
+use crate::shard::{Shard, Tcp};
 use crate::{Error, os};
 
 /// How long requests of the HTTP API get to finish once their shard has stopped.
 const API_GRACE: Duration = Duration::from_secs(2);
-
-const TCP: Portage<TcpStream> =
-    Portage { lend: AsFd::as_fd, receive: |stream| TcpStream::from_std(stream.into()) };
 
 impl Server {
     pub(super) fn spawn_until_stopped(
@@ -80,6 +75,7 @@ impl Server {
     ) -> Result<(), Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::io("start a shard"))?;
+        let tcp = Tcp::new(runtime.handle()).map_err(Error::io("start a shard"))?;
         let (relay, relayed) = http::relay(self.api_key.clone());
         let router = http::router(
             self.config.clone(),
@@ -94,6 +90,7 @@ impl Server {
             capacity: self.capacity.clone(),
             tls: self.secure.api.clone(),
             router: router.merge(relay),
+            node: self.node.clone(),
             gate: self.gates.api.clone(),
             lobby,
             stopping: self.stopping.subscribe(),
@@ -117,7 +114,7 @@ impl Server {
                 let clients = futures_util::stream::select(door.into_stream(tls), relayed);
                 let start = os::monotonic_clock();
                 tokio::select! {
-                    () = shard.run_from(start, Some(TCP), clients, store, os::wall_clock) => {}
+                    () = shard.run(start, tcp, clients, store, os::wall_clock) => {}
                     () = overdue => {}
                 }
                 _ = tokio::time::timeout(API_GRACE, api).await;

@@ -6,20 +6,13 @@ use std::sync::{Arc, mpsc};
 
 use moorline_core::gateway::ConnId;
 use moorline_core::time::Now;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 
-use super::{Driver, Handle, Input};
+use super::{Driver, Handle, Input, Network};
 use crate::tls::Acceptor;
 
 /// That of a thread which has handed over. It gets a tenth of a core that another wants.
 const NICE: i32 = 10;
-
-/// How a shard's streams are turned into descriptors, and back.
-pub(crate) struct Portage<S> {
-    pub lend: fn(&S) -> BorrowedFd<'_>,
-    pub receive: fn(OwnedFd) -> io::Result<S>,
-}
 
 type Sender = Box<dyn FnMut(&[u8], &[BorrowedFd<'_>]) -> io::Result<()> + Send>;
 
@@ -98,7 +91,7 @@ impl Handle {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin, F> Driver<S, F> {
+impl<N: Network, F> Driver<N, F> {
     pub(super) fn obey(&mut self, now: Now, order: Order) {
         match order {
             Order::Drain(_) => self.gateway.handle_drain(now),
@@ -138,9 +131,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F> Driver<S, F> {
 
     /// Blocks while the other process does not read, which a paused shard can afford.
     fn pack(&mut self, size: usize, mut send: Sender) -> io::Result<usize> {
-        let Some(Portage { lend, .. }) = self.portage else { return Ok(0) };
-        let movable = self.sockets.movable(&self.gateway).map(|(id, stream)| (id, lend(stream)));
-        let (ids, streams): (Vec<_>, Vec<_>) = movable.unzip();
+        let (ids, streams): (Vec<_>, Vec<_>) = self.sockets.movable(&self.gateway).unzip();
         for (ids, streams) in ids.chunks(size).zip(streams.chunks(size)) {
             send(&self.gateway.pack(ids), streams)?;
         }
@@ -155,14 +146,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin, F> Driver<S, F> {
         streams: Vec<OwnedFd>,
         tls: Option<Arc<Acceptor>>,
     ) -> io::Result<()> {
-        let Portage { receive, .. } = *self.portage.as_ref().ok_or(io::ErrorKind::Unsupported)?;
-        let streams = streams.into_iter().map(receive).collect::<io::Result<Vec<_>>>()?;
+        let streams = streams.into_iter().map(N::receive).collect::<io::Result<Vec<_>>>()?;
         let ids = self.gateway.adopt(now, parcel).map_err(io::Error::other)?;
         if ids.len() != streams.len() {
             return Err(io::Error::other("a parcel does not match its descriptors"));
         }
         for (id, stream) in ids.into_iter().zip(streams) {
-            self.sockets.adopt(&self.gateway, id, stream, &tls);
+            self.sockets.adopt(&self.gateway, id, stream, &tls)?;
         }
         Ok(())
     }

@@ -1,11 +1,13 @@
 //! Drives one [`Gateway`] from one task: moves bytes, reads clocks and sleeps.
 //!
-//! A shard is generic over its listener and streams, and takes its store and wall clock as
+//! A shard is generic over its listener and its [`Network`], and takes its store and wall clock as
 //! functions, so a simulated network can run it unchanged.
 
 mod handover;
 mod layer;
+mod network;
 mod sockets;
+mod tcp;
 
 use std::future::poll_fn;
 use std::net::IpAddr;
@@ -23,15 +25,15 @@ use moorline_core::store::{Event, Request};
 use moorline_core::time::{Instant, Now, WallTime};
 use moorline_core::token::Key;
 use slab::Slab;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Sleep;
 
 use crate::telemetry::Observer;
 use crate::tls::Acceptor;
 use handover::Handover;
-pub(crate) use handover::Portage;
+pub use network::Network;
 use sockets::Sockets;
+pub(crate) use tcp::Tcp;
 
 /// Work per turn is bounded, so that accepting, reading and writing cannot starve one another.
 const ACCEPTS_PER_TURN: usize = 128;
@@ -161,23 +163,13 @@ impl Shard {
         Self { capacity: Some(capacity), ..self }
     }
 
-    /// Serves the streams that `listener` yields until [`Handle::stop`]. Requests go to `store`,
-    /// whose answers must come back through [`Handle::deliver`].
-    pub async fn run<S: AsyncRead + AsyncWrite + Unpin>(
-        self,
-        listener: impl Stream<Item = Accepted<S>>,
-        store: impl FnMut(Vec<Request>),
-        wall_clock: impl Fn() -> WallTime,
-    ) {
-        self.run_from(Instant::ORIGIN, None, listener, store, wall_clock).await;
-    }
-
-    /// [`run`](Self::run), with a clock that shows `start` now, and streams that may move.
-    pub(crate) async fn run_from<S: AsyncRead + AsyncWrite + Unpin>(
+    /// Serves the streams that `listener` yields until [`Handle::stop`], with a clock that shows
+    /// `start` now. Requests go to `store`, whose answers must come back through [`Handle::deliver`].
+    pub async fn run<N: Network>(
         self,
         start: Instant,
-        portage: Option<Portage<S>>,
-        listener: impl Stream<Item = Accepted<S>>,
+        network: N,
+        listener: impl Stream<Item = Accepted<N::Stream>>,
         store: impl FnMut(Vec<Request>),
         wall_clock: impl Fn() -> WallTime,
     ) {
@@ -189,17 +181,16 @@ impl Shard {
             gateway: self.capacity.into_iter().fold(gateway, Gateway::sharing),
             health: Health::Healthy,
             observer: Observer::new(),
-            sockets: Sockets::default(),
+            sockets: Sockets::new(network),
             calls: Slab::new(),
             key_wants: self.key_wants,
             inputs: self.inputs,
             stopping: false,
             handover: Handover::default(),
-            portage,
             store,
         };
         let (mut listener, mut sleep) = (pin!(listener), pin!(tokio::time::sleep_until(origin)));
-        // The turns are bounded here, and tokio's own budget would cut one short after 128 sockets.
+        // The turns are bounded here, and tokio's own budget would cut one short after 128 inputs.
         tokio::task::unconstrained(async {
             loop {
                 poll_fn(|cx| {
@@ -235,28 +226,27 @@ pub(crate) fn sleep_until(
     sleep.poll(cx)
 }
 
-struct Driver<S, F> {
+struct Driver<N, F> {
     gateway: Gateway,
     /// The store's, as last logged.
     health: Health,
     observer: Observer,
-    sockets: Sockets<S>,
+    sockets: Sockets<N>,
     calls: Slab<oneshot::Sender<Response>>,
     key_wants: Arc<[Notify]>,
     inputs: mpsc::UnboundedReceiver<Input>,
     stopping: bool,
     handover: Handover,
-    portage: Option<Portage<S>>,
     store: F,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin, F: FnMut(Vec<Request>)> Driver<S, F> {
+impl<N: Network, F: FnMut(Vec<Request>)> Driver<N, F> {
     /// Feeds the gateway all that is ready, then does what it asks. Says whether work is left.
     fn turn(
         &mut self,
         cx: &mut Context<'_>,
         now: Now,
-        mut listener: Pin<&mut impl Stream<Item = Accepted<S>>>,
+        mut listener: Pin<&mut impl Stream<Item = Accepted<N::Stream>>>,
     ) -> bool {
         while let Poll::Ready(Some(input)) = self.inputs.poll_recv(cx) {
             self.take(now, input);

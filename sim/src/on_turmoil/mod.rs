@@ -3,6 +3,7 @@
 //! Nothing here spawns a task or uses `select!`. Every host is one future, so turmoil's seed
 //! decides the whole order and a panic ends the run, with no need for `--cfg tokio_unstable`.
 
+mod network;
 mod site;
 
 use std::cell::RefCell;
@@ -16,6 +17,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use moorline::shard::{Accepted, Handle, Shard};
+use moorline_core::time::Instant;
 use rand::RngExt;
 use tokio::sync::Notify;
 use turmoil::net::TcpListener;
@@ -237,7 +239,8 @@ async fn serve(index: usize, shard: Option<Shard>, world: Shared<World>) -> turm
             listener.accept().await.ok().map(|(stream, _)| (Accepted::bare(stream), listener))
         });
         let store = |requests| world.borrow_mut().request(index, requests);
-        shard.run(streams, store, || world.borrow().clock(Clock::Shard(index)).wall).await;
+        let wall_clock = || world.borrow().clock(Clock::Shard(index)).wall;
+        shard.run(Instant::ORIGIN, network::Streams::default(), streams, store, wall_clock).await;
     }
     // A host that has ended no longer takes the segments that are sent to it.
     std::future::pending().await

@@ -29,6 +29,7 @@ use tokio::time::timeout;
 
 use super::accept::{Door, Lobby};
 use super::gate::Gate;
+use super::node::Node;
 use super::stopped;
 use crate::tls::{Acceptor, Failure, HANDSHAKE_RECORD, Io, NOT_TLS};
 use watch::{Watch, Watched};
@@ -44,6 +45,7 @@ pub(super) struct ApiPort {
     pub(super) capacity: Arc<Capacity>,
     pub(super) tls: Option<Arc<Acceptor>>,
     pub(super) router: Router,
+    pub(super) node: Arc<Node>,
     /// While it is closed, a connection goes to the `lobby` after its request, or ends if it has TLS.
     pub(super) gate: Gate,
     pub(super) lobby: Arc<Lobby>,
@@ -58,6 +60,8 @@ impl ApiPort {
         let accepting = async {
             loop {
                 let (stream, _, pass) = door.next().await;
+                let warn = |error: &_| tracing::warn!(%error, "cannot watch a new connection");
+                let Ok(stream) = TcpStream::from_std(stream).inspect_err(warn) else { continue };
                 while connections.try_join_next().is_some() {}
                 let mut seat = port.capacity.take_api_seat();
                 let mut place = None;
@@ -95,22 +99,27 @@ impl ApiPort {
                 "turning away connections to the HTTP API; see `limits.api_connections`"
             );
             let msg = "too many connections to the HTTP API; this request had no effect";
-            return refuse(stream, 503, msg).await;
+            return self.refuse(stream, 503, msg).await;
         }
         self.exchange(stream, watch).await;
+    }
+
+    async fn refuse(&self, stream: impl Io, status: u16, msg: &str) {
+        self.node.responses.count(status);
+        refuse(stream, status, msg).await;
     }
 
     async fn exchange(&self, stream: Box<dyn Io>, watch: Watch) {
         let router = TowerToHyperService::new(self.router.clone());
         let service = service_fn(|request: Request<Incoming>| {
             watch.patience().handle_serving();
-            let watch = watch.clone();
+            let (watch, responses) = (&watch, &self.node.responses);
             let watched = |inner| Watched { inner, watch: watch.clone(), _seat: None };
             let answer = router.call(request.map(watched));
             Box::pin(async move {
                 let answer = answer.await;
                 watch.patience().handle_answered(watch.now());
-                answer
+                answer.inspect(|answer| responses.count(answer.status().as_u16()))
             })
         });
         let conn = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
@@ -158,7 +167,7 @@ impl ApiPort {
                     .into_iter()
                     .for_each(|it| self.lobby.add(it));
             }
-            Wait::Head | Wait::Body => refuse(stream, 408, "the request took too long").await,
+            Wait::Head | Wait::Body => self.refuse(stream, 408, "the request took too long").await,
             Wait::First | Wait::Next => _ = timeout(LINGER, stream.shutdown()).await,
             Wait::Write => {}
         }

@@ -17,7 +17,7 @@ pub(super) fn router() -> Router<Arc<Api>> {
     Router::new().route("/api/{method}", post(serve))
 }
 
-async fn serve(api: Shared, command: Command, Body(body): Body) -> Answer {
+async fn serve(api: Shared, command: Command, Body(body, _): Body) -> Answer {
     Answer(centrifugo::serve(&api.config, &**api, &command.method, &body, command.mode).await)
 }
 

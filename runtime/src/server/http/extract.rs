@@ -6,8 +6,9 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::IntoResponse;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use moorline_core::api::{Call, Response};
 use moorline_core::config::Config;
 use serde::Deserialize;
@@ -62,21 +63,21 @@ impl<P: DeserializeOwned + Send, Q: DeserializeOwned> FromRequestParts<Arc<Api>>
     }
 }
 
-pub(super) struct Body(pub(super) Bytes);
+/// A request's body, and its headers, which another extractor would have to copy.
+pub(super) struct Body(pub(super) Bytes, pub(super) HeaderMap);
 
 impl FromRequest<Arc<Api>> for Body {
     type Rejection = Answer;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, Answer> {
-        Bytes::from_request(request, api).await.map(Self).map_err(|rejection| {
-            match rejection.status().as_u16() {
-                413 => plain(
-                    413,
-                    &format!("the body is over {} bytes", api.config.limits.api_body_size),
-                ),
-                status => plain(status, &rejection.body_text()),
+        let ((parts, body), most) = (request.into_parts(), api.config.limits.api_body_size);
+        match Limited::new(body, most).collect().await {
+            Ok(body) => Ok(Self(body.to_bytes(), parts.headers)),
+            Err(error) if error.is::<LengthLimitError>() => {
+                Err(plain(413, &format!("the body is over {most} bytes")))
             }
-        })
+            Err(error) => Err(plain(400, &format!("the body could not be read: {error}"))),
+        }
     }
 }
 
@@ -90,13 +91,15 @@ impl IntoResponse for Answer {
     fn into_response(self) -> axum::response::Response {
         let Response { status, body } = self.0;
         let status = StatusCode::from_u16(status).expect("our own status codes are valid");
-        let json = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
-        match status {
-            StatusCode::NO_CONTENT => status.into_response(),
-            StatusCode::UNAUTHORIZED => {
-                (status, json, [(WWW_AUTHENTICATE, "Bearer")], body).into_response()
-            }
-            _ => (status, json, body).into_response(),
+        let mut response = axum::response::Response::new(body.into());
+        *response.status_mut() = status;
+        let headers = response.headers_mut();
+        if status != StatusCode::NO_CONTENT {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }
+        if status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn routes() -> Routes {
     request_body(content = Terms, description = "Without a body, the defaults."),
     responses((status = 204, description = "Granted.")),
 )]
-async fn grant_membership(api: Admitted<(String, String)>, Body(body): Body) -> Answer {
+async fn grant_membership(api: Admitted<(String, String)>, Body(body, _): Body) -> Answer {
     api.serve(Call::grant(&api.path.0, &api.path.1, &body)).await
 }
 

@@ -19,12 +19,11 @@ mod routes;
 mod stats;
 mod users;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
-use axum::middleware::map_response_with_state;
-use axum::response::Response;
+use axum::extract::State;
+use bytes::Bytes;
 use moorline_core::config::Config;
 
 use super::inquiry::Inquiry;
@@ -44,6 +43,8 @@ struct Api {
     shard: Handle,
     shards: Vec<Handle>,
     webhooks: Vec<webhooks::Handle>,
+    /// The OpenAPI description, from when it is first asked for.
+    description: OnceLock<Bytes>,
 }
 
 impl Api {
@@ -77,7 +78,6 @@ pub(super) fn router(
     webhooks: &[webhooks::Handle],
     own: usize,
 ) -> Router {
-    let body_limit = DefaultBodyLimit::max(config.limits.api_body_size);
     let api = Api {
         config,
         key,
@@ -85,6 +85,7 @@ pub(super) fn router(
         shard: shards[own].clone(),
         shards: shards.into(),
         webhooks: webhooks.into(),
+        description: OnceLock::new(),
     };
     all_routes(&api.config)
         .into_router()
@@ -92,12 +93,5 @@ pub(super) fn router(
         .merge(files::router())
         .method_not_allowed_fallback(async || plain(405, "this path does not take this method"))
         .fallback(async || plain(404, "no such path; a `/` in a channel's name is written %2F"))
-        .layer(body_limit)
-        .layer(map_response_with_state(api.node.clone(), count))
         .with_state(Arc::new(api))
-}
-
-async fn count(node: State<Arc<Node>>, response: Response) -> Response {
-    node.responses.count(response.status().as_u16());
-    response
 }

@@ -56,7 +56,9 @@ async fn metrics(api: Shared) -> impl IntoResponse {
     responses((status = 200, description = "OpenAPI 3.1, with this gateway's limits.", body = Object)),
 )]
 async fn description(api: Shared) -> Answer {
-    let description = all_routes(&api.config).into_description();
-    let body = description.to_pretty_json().expect("a description is plain data");
-    Answer(Response { status: 200, body: body.into() })
+    let body = api.description.get_or_init(|| {
+        let description = all_routes(&api.config).into_description();
+        description.to_pretty_json().expect("a description is plain data").into()
+    });
+    Answer(Response { status: 200, body: body.clone() })
 }

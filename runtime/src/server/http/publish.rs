@@ -42,7 +42,7 @@ struct Sender {
         (status = 507, description = "The storage is full.", body = Failure),
     ),
 )]
-async fn publish(api: Admitted<String, Sender>, headers: HeaderMap, Body(body): Body) -> Answer {
+async fn publish(api: Admitted<String, Sender>, Body(body, headers): Body) -> Answer {
     let mut keys = Vec::new();
     for name in KEY_HEADERS {
         for key in headers.get_all(name) {
@@ -65,7 +65,7 @@ async fn publish(api: Admitted<String, Sender>, headers: HeaderMap, Body(body): 
     request_body = Vec<schema::Entry>,
     responses((status = 200, description = "A result per entry, in order.", body = Vec<BatchResult>)),
 )]
-async fn publish_batch(api: Admitted<()>, headers: HeaderMap, Body(body): Body) -> Answer {
+async fn publish_batch(api: Admitted<()>, Body(body, headers): Body) -> Answer {
     // Ignoring it would store a retried batch twice.
     if KEY_HEADERS.iter().any(|&name| headers.contains_key(name)) {
         return plain(
@@ -95,6 +95,6 @@ fn traced(call: Call, headers: &HeaderMap) -> Call {
     request_body = schema::Data,
     responses((status = 204, description = "Sent.")),
 )]
-async fn signal(api: Admitted<String, Sender>, Body(body): Body) -> Answer {
+async fn signal(api: Admitted<String, Sender>, Body(body, _): Body) -> Answer {
     api.serve(Call::signal(api.config(), &api.path, api.query.from.as_deref(), &body)).await
 }

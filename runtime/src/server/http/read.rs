@@ -49,6 +49,6 @@ async fn describe_channel(api: Admitted<String>) -> Answer {
         (status = 409, description = "The position is beyond the head.", body = Failure),
     ),
 )]
-async fn set_cursor(api: Admitted<(String, String)>, Body(body): Body) -> Answer {
+async fn set_cursor(api: Admitted<(String, String)>, Body(body, _): Body) -> Answer {
     api.serve(Call::set_cursor(&api.path.0, &api.path.1, &body)).await
 }

@@ -5,6 +5,7 @@
 //! for one more client. It needs the API key to open, and a token like any other to do anything.
 
 use std::io;
+use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::net;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::Stream;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 
 use super::extract::{Answer, plain};
@@ -51,7 +52,7 @@ impl Relay {
         near.set_nonblocking(true)?;
         far.set_nonblocking(true)?;
         // A shard has one type of stream, and only reads and writes it, as any stream socket allows.
-        let far = Accepted::bare(TcpStream::from_std(OwnedFd::from(far).into())?);
+        let far = Accepted::bare(OwnedFd::from(far).into());
         self.shard.send(far).await.map_err(|_| io::Error::other("the gateway is stopping"))?;
 
         let mut near = BufReader::new(UnixStream::from_std(near)?);

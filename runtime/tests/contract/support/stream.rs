@@ -23,7 +23,7 @@ pub(crate) fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::R
 
 /// A socket whose reads and writes are [`uninterrupted`].
 #[derive(Debug)]
-pub(crate) struct Stream(TcpStream);
+pub(crate) struct Stream(pub(crate) TcpStream);
 
 /// A socket whose receive buffer does not grow, so that a reader who stops is soon behind.
 pub(crate) fn dial(address: SocketAddr) -> Stream {
