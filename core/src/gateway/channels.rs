@@ -3,15 +3,17 @@
 //! A belief may be stale or, after a rollback, wrong. That is safe: it only decides who is woken.
 //! What a reader is sent is decided by matching its position, id included, against messages.
 
+use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
 
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::Gateway;
 use super::link::Purpose;
 use super::subscribe::SubKey;
-use crate::hash::{self, Map};
 use crate::name::Name;
 use crate::position::Position;
 use crate::store::{Request, Run};
@@ -39,28 +41,36 @@ pub(super) struct Sighting {
 #[derive(Debug)]
 pub(super) struct Channels {
     slab: Slab<Channel>,
-    by_name: Map<Name, ChannelKey>,
+    /// Keys alone, since each channel has its name already.
+    by_name: HashTable<ChannelKey>,
+    hasher: FixedState,
 }
 
 impl Channels {
     pub(super) fn new(seed: u64) -> Self {
-        Self { slab: Slab::new(), by_name: hash::map(seed) }
+        Self { slab: Slab::new(), by_name: HashTable::new(), hasher: FixedState::with_seed(seed) }
     }
 
     pub(super) fn find(&self, name: &str) -> Option<ChannelKey> {
-        self.by_name.get(name).copied()
+        self.by_name.find(self.hasher.hash_one(name), |&key| *self[key].name == *name).copied()
     }
 
     /// The caller must give a new channel a reader or a pin.
     pub(super) fn find_or_add(&mut self, name: &str) -> ChannelKey {
         self.find(name).unwrap_or_else(|| {
-            let name = Name::from(name);
             let channel =
-                Channel { name: name.clone(), head: None, readers: SmallVec::new(), pins: 0 };
+                Channel { name: name.into(), head: None, readers: SmallVec::new(), pins: 0 };
             let key = self.slab.insert(channel) as ChannelKey;
-            self.by_name.insert(name, key);
-            key
+            let hash = |&key: &ChannelKey| self.hasher.hash_one(&*self.slab[key as usize].name);
+            *self.by_name.insert_unique(hash(&key), key, hash).get()
         })
+    }
+
+    fn remove(&mut self, key: ChannelKey) -> Name {
+        let Channel { name, .. } = self.slab.remove(key as usize);
+        let entry = self.by_name.find_entry(self.hasher.hash_one(&*name), |&other| other == key);
+        entry.expect("every channel is listed").remove();
+        name
     }
 
     pub(super) fn pin(&mut self, channel: ChannelKey) {
@@ -151,8 +161,7 @@ impl Gateway {
 
     pub(super) fn drop_if_unused(&mut self, key: ChannelKey) {
         if self.channels[key].pins == 0 && self.channels[key].readers.is_empty() {
-            let Channel { name, .. } = self.channels.slab.remove(key as usize);
-            self.channels.by_name.remove(&name);
+            let name = self.channels.remove(key);
             self.cache.forget(key);
             self.link.ask(Request::Unwatch(name), Purpose::Nothing);
         }

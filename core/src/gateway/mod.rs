@@ -50,6 +50,7 @@ mod wind_down;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use foldhash::fast::FixedState;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha12Rng;
 use slab::Slab;
@@ -194,7 +195,7 @@ impl Gateway {
             turns: turns::Turns::new(rng.next_u64()),
             backlog: backlog::Backlog::default(),
             health: health::StoreHealth::default(),
-            users: crate::hash::map(rng.next_u64()),
+            users: session::Users::with_hasher(FixedState::with_seed(rng.next_u64())),
             subs: Slab::new(),
             passes: access::Passes::default(),
             channels: channels::Channels::new(rng.next_u64()),

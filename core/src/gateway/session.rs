@@ -1,5 +1,7 @@
 //! Opening, resuming, refreshing and ending sessions, and losing one to the store's verdict.
 
+use foldhash::fast::FixedState;
+use indexmap::IndexMap;
 use rand::Rng;
 use smallvec::SmallVec;
 
@@ -8,7 +10,6 @@ use super::input::Served;
 use super::link::{Purpose, SessionStep};
 use super::{Cause, Gateway, sorted};
 use crate::code;
-use crate::hash::Map;
 use crate::id::{Generation, SessionId};
 use crate::name::Name;
 use crate::resume::{Proofs, ResumeToken};
@@ -19,7 +20,7 @@ use crate::wire::inbound::Hello;
 use crate::wire::outbound::Outbound;
 
 /// The open connections of each user, sorted by their generations' numbers.
-pub(super) type Users = Map<Name, SmallVec<[(u64, ConnId); 1]>>;
+pub(super) type Users = IndexMap<Name, SmallVec<[(u64, ConnId); 1]>, FixedState>;
 
 /// A resuming `hello`, while its session is being read.
 #[derive(Debug)]
@@ -238,7 +239,7 @@ impl Gateway {
         let ids = self.users.get_mut(&session.user).expect("an open connection is listed");
         sorted::remove(ids, &(session.hold.generation.0, id));
         if ids.is_empty() {
-            self.users.remove(&session.user);
+            self.users.swap_remove(&session.user);
         }
     }
 }
