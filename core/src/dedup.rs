@@ -94,8 +94,13 @@ impl SeqWindow {
     }
 }
 
-/// SHA-256 of a message's `data`.
-pub type Fingerprint = [u8; 32];
+/// The start of the SHA-256 of a message's `data`. It is only ever compared under one author's
+/// key, where it tells a retry from a mistake.
+pub type Fingerprint = [u8; 8];
+
+fn fingerprint(digest: &[u8]) -> Fingerprint {
+    *digest.first_chunk().expect("SHA-256 has 32 bytes")
+}
 
 /// Who publishes, as far as repeats are concerned.
 #[derive(Clone, Copy, Debug)]
@@ -135,7 +140,7 @@ impl Mark {
             Author::Api(_) => "",
         };
         let id = digest(&[b"key", channel.as_bytes(), user.as_bytes(), key.as_bytes()]);
-        Self { id, fingerprint: Sha256::digest(data).into(), window }
+        Self { id, fingerprint: fingerprint(&Sha256::digest(data)), window }
     }
 
     /// The mark of `data` itself. Two users who say the same through the API are not a repeat.
@@ -144,9 +149,9 @@ impl Mark {
             Author::User(user) => ("user", user),
             Author::Api(from) => ("api", from.unwrap_or_default()),
         };
-        let fingerprint: Fingerprint = Sha256::digest(data).into();
-        let id = digest(&[kind.as_bytes(), channel.as_bytes(), user.as_bytes(), &fingerprint]);
-        Self { id, fingerprint, window }
+        let content = Sha256::digest(data);
+        let id = digest(&[kind.as_bytes(), channel.as_bytes(), user.as_bytes(), &content]);
+        Self { id, fingerprint: fingerprint(&content), window }
     }
 
     /// The outcome of a publish whose mark an earlier message already left.

@@ -52,8 +52,8 @@ fn the_same_key_is_a_duplicate_only_with_the_same_bytes() {
 }
 
 #[test]
-fn the_fingerprint_is_the_sha256_of_the_data() {
-    let abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+fn the_fingerprint_begins_the_sha256_of_the_data() {
+    let abc = "ba7816bf8f01cfea";
     for mark in [key("c", Api(None), "k", "abc"), content("c", Api(None), "abc")] {
         assert_eq!(mark.fingerprint.map(|byte| format!("{byte:02x}")).concat(), abc);
         assert_eq!(mark.window, WINDOW);

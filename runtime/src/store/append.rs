@@ -34,12 +34,12 @@ impl Ledger for Store {
     }
 
     fn mark(&mut self, id: MarkId) -> Result<Option<Left>> {
-        self.marks.get(&id).map_or_else(|| self.stored_mark(id), |left| Ok(Some(*left)))
+        self.marks.get(&self.db, id)
     }
 
     fn put_mark(&mut self, id: MarkId, left: Left) {
         self.journal.add(&Change::Mark(id, left));
-        self.marks.insert(id, left);
+        self.marks.put(id, left);
     }
 
     fn spending(&mut self, user: &Name) -> Result<Spending> {

@@ -12,7 +12,8 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use super::{Error, Result};
 
 /// What makes each format from the one before it. A new database goes through them all.
-const STEPS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
+const STEPS: [&str; 3] =
+    [include_str!("schema/1.sql"), include_str!("schema/2.sql"), include_str!("schema/3.sql")];
 /// The version of the tables and of every blob in them.
 pub const FORMAT: i64 = STEPS.len() as i64;
 /// The bytes of a page.

@@ -7,7 +7,6 @@ use moorline_core::store::engine::logs::{STEP_WORK, Summary};
 use moorline_core::store::engine::tokens::Kind;
 use moorline_core::time::Instant;
 
-use super::marks::MarkId;
 use super::{Result, Store, db, log};
 
 /// The pause after a step that found less than it could do.
@@ -23,8 +22,6 @@ pub(super) struct Sweep {
     /// Channels are visited in turn, since rules may have changed since each was written. The next
     /// step goes on after this name.
     after: Name,
-    /// The mark with which the next step begins.
-    mark: MarkId,
     space: Space,
 }
 
@@ -39,7 +36,7 @@ enum Space {
 
 impl Sweep {
     pub(super) fn new(now: Instant) -> Self {
-        Self { due: now + REST, after: "".into(), mark: MarkId::default(), space: Space::InUse }
+        Self { due: now + REST, after: "".into(), space: Space::InUse }
     }
 
     pub(super) fn due(&self) -> Instant {
@@ -105,7 +102,6 @@ impl Store {
         let mut is_behind = self.vigil.allows_sweep(self.time.steady, self.failing)
             && self.decide(|engine| engine.expire_seats())?;
         is_behind |= self.decide(|engine| engine.expire_sessions(ROWS))? == ROWS;
-        is_behind |= self.expire_marks()?;
         let sql = "DELETE FROM spending
                    WHERE id IN (SELECT id FROM spending WHERE expires <= ? LIMIT ?)";
         is_behind |= self.db.run(sql, [self.steady(), ROWS as i64])? == ROWS;
@@ -113,18 +109,6 @@ impl Store {
             is_behind |= self.expire_tokens(kind, ROWS)? >= ROWS;
         }
         Ok(is_behind)
-    }
-
-    /// Marks are visited in turn, since an index by expiry would double what each costs. The walk
-    /// hurries while a tenth of them have expired, which bounds the space that those take.
-    fn expire_marks(&mut self) -> Result<bool> {
-        let sql = "SELECT id FROM marks WHERE id >= ? ORDER BY id LIMIT 1 OFFSET ?";
-        let from = self.sweep.mark;
-        let next: Option<MarkId> = self.db.one(sql, (from, ROWS as i64), |row| row.get(0))?;
-        let sql = "DELETE FROM marks WHERE id BETWEEN ? AND ? AND expires <= ?";
-        let gone = self.db.run(sql, (from, next.unwrap_or([u8::MAX; _]), self.steady()))?;
-        self.sweep.mark = next.unwrap_or_default();
-        Ok(gone >= ROWS / 10)
     }
 
     /// Steady traffic uses free pages again, so they are given back only when a quarter are free,

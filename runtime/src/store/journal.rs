@@ -14,7 +14,7 @@ use moorline_core::position::Position;
 use moorline_core::quota::Spending;
 use moorline_core::store::engine::append::Left;
 
-use super::marks::MarkId;
+use super::marks::{MarkId, Packed};
 use super::{Error, Result, Store, db};
 
 /// A fold begins when the journal's oldest row is this many milliseconds old, or when it holds as
@@ -41,7 +41,6 @@ pub(super) enum Change<'a> {
 enum Item {
     Log(Name),
     Session(SessionId),
-    Mark(MarkId),
     Spending(Name),
 }
 
@@ -109,16 +108,20 @@ impl Store {
     }
 
     /// Begins a fold if one is due, and takes a step that gains on this transaction's row.
-    pub(super) fn advance_fold(&mut self) -> Result<()> {
+    pub(super) fn advance_fold(&mut self, is_sweep_due: bool) -> Result<()> {
         let Journal { row, open, fold, .. } = &self.journal;
         let (incoming, backlog) = (row.len(), self.room.backlog() as usize);
         let is_old = |oldest: &Span| self.time.steady - oldest.since >= FOLD_AGE;
         let is_long = || open.iter().map(|span| span.bytes).sum::<usize>() >= backlog;
         if fold.is_none() && open.first().is_some_and(|oldest| is_old(oldest) || is_long()) {
-            self.begin_fold();
+            self.begin_fold()?;
         }
         // At this pace it is done before the next one is due.
         self.fold(|size| FOLD_STEP.max((size * incoming).div_ceil(backlog * 3 / 4)))?;
+        if is_sweep_due {
+            self.marks.expire(&self.db, self.time.steady)?;
+        }
+        self.marks.write_step(&self.db, self.time.steady, backlog / 4)?;
         self.delete_spent(incoming + incoming / 8)
     }
 
@@ -129,7 +132,6 @@ impl Store {
             match item {
                 Item::Log(name) => self.fold_log(&name)?,
                 Item::Session(session) => self.fold_session(session)?,
-                Item::Mark(mark) => self.fold_mark(mark)?,
                 Item::Spending(user) => self.fold_spending(&user)?,
             }
         }
@@ -138,21 +140,22 @@ impl Store {
             return Ok(());
         }
         if self.journal.open.is_empty() {
-            self.marks.shrink_to_fit();
+            self.logs.rest();
+            self.marks.rest();
         }
         self.journal.spent.extend(fold.rows);
         Ok(())
     }
 
-    fn begin_fold(&mut self) {
+    fn begin_fold(&mut self) -> Result<()> {
         let logs = self.logs.all.iter().map(|(_, log)| Item::Log(log.name.clone()));
         let sessions = self.sessions.keys().copied().map(Item::Session);
-        let marks = self.marks.keys().copied().map(Item::Mark);
         let spenders = self.spenders.keys().cloned().map(Item::Spending);
-        let mut items: Vec<_> = logs.chain(sessions).chain(marks).chain(spenders).collect();
+        let mut items: Vec<_> = logs.chain(sessions).chain(spenders).collect();
         items.sort_unstable();
         let rows = mem::take(&mut self.journal.open);
         self.journal.fold = Some(Fold { rows, size: items.len(), items: items.into_iter() });
+        self.marks.fold(&self.db)
     }
 
     /// Deletes just over `bytes` of spent rows. What is deleted is overwritten, which is free for
@@ -191,7 +194,7 @@ impl Store {
     pub(super) fn replay_journal(&mut self) -> Result<()> {
         self.logs.clear();
         self.sessions.clear();
-        self.marks.clear();
+        self.marks.load(&self.db)?;
         self.spenders.clear();
         self.edition = self.stored_edition()?;
         self.journal = Journal::default();
@@ -205,7 +208,7 @@ impl Store {
                         self.logs.all[key].restore(before, packed);
                     }
                     Change::Seq(session, seq) => self.restore_seq(session, seq)?,
-                    Change::Mark(id, left) => _ = self.marks.insert(id, left),
+                    Change::Mark(id, left) => self.marks.put(id, left),
                     Change::Spending(user, spending) => {
                         _ = self.spenders.insert(user.into(), spending)
                     }
@@ -241,11 +244,8 @@ impl<'a> Change<'a> {
                 out.put_u64_le(seq);
             }
             Self::Mark(id, left) => {
-                out.put_u8(3);
-                out.put_slice(&id);
-                out.put_slice(&left.fingerprint);
-                put_position(out, left.position);
-                out.put_u64_le(left.expires);
+                out.put_u8(5);
+                out.put_slice(&Packed::new(id, left).0);
             }
             Self::Spending(user, spending) => {
                 out.put_u8(4);
@@ -282,17 +282,17 @@ impl<'a> Change<'a> {
                 Self::Run(channel, before, bytes.split_off(..length as usize)?)
             }
             2 => Self::Seq(SessionId(array(bytes)?), bytes.try_get_u64_le().ok()?),
+            // A mark as formats 1 and 2 wrote it, with all of its data's SHA-256.
             3 => {
-                let (id, fingerprint, position) = (array(bytes)?, array(bytes)?, position(bytes)?);
-                Self::Mark(
-                    id,
-                    Left { fingerprint, position, expires: bytes.try_get_u64_le().ok()? },
-                )
+                let (id, fingerprint, _) = (array(bytes)?, array(bytes)?, array::<24>(bytes)?);
+                let (position, expires) = (position(bytes)?, bytes.try_get_u64_le().ok()?);
+                Self::Mark(id, Left { fingerprint, position, expires })
             }
             4 => {
                 let (user, spent) = (name(bytes)?, bytes.try_get_u64_le().ok()?);
                 Self::Spending(user, Spending { bytes: spent, until: bytes.try_get_u64_le().ok()? })
             }
+            5 => array(bytes).map(Packed).map(|mark| Self::Mark(mark.id(), mark.left()))?,
             _ => return None,
         })
     }

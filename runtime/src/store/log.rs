@@ -1,6 +1,7 @@
 //! Channels in memory: each one's row, and the *tail* of messages that are not in `runs` yet.
 //!
-//! A channel is here while the transaction in hand uses it, or while it has a tail.
+//! A channel is here while the transaction in hand uses it, or while it has a tail. One that was
+//! busy before a fold stays until the next, with the room that its tail had.
 
 use std::mem;
 
@@ -94,7 +95,7 @@ impl Log {
                 start = end;
             }
         }
-        self.tail = Vec::new();
+        self.tail.clear();
         (self.journalled, self.announced) = (self.end(), self.end());
 
         let Summary { head, floor, bytes, oldest, touched } = self.summary;
@@ -152,6 +153,14 @@ impl Logs {
     pub(super) fn find(&self, name: &str) -> Option<LogKey> {
         let is_latest = self.all.get(self.latest).is_some_and(|log| *log.name == *name);
         if is_latest { Some(self.latest) } else { self.by_name.get(name).copied() }
+    }
+
+    /// Lets go of the channels that have no tail. None may be in use.
+    pub(super) fn rest(&mut self) {
+        self.all.retain(|_, log| !log.tail.is_empty());
+        self.by_name.retain(|_, key| self.all.contains(*key));
+        self.all.shrink_to_fit();
+        self.by_name.shrink_to_fit();
     }
 
     fn remove(&mut self, key: LogKey) {
@@ -221,8 +230,11 @@ impl Store {
     /// Puts every new message into `runs` or the journal, and lets go of what has no tail.
     pub(super) fn settle_logs(&mut self) -> Result<()> {
         for key in mem::take(&mut self.logs.used) {
-            if self.logs.all[key].journalled != self.logs.all[key].end() {
-                let name = self.logs.all[key].name.clone();
+            let log @ Log { name, summary, .. } = &self.logs.all[key];
+            if log.journalled != log.end()
+                && summary.overflows(&self.config.policy(name), self.time.steady)
+            {
+                let name = name.clone();
                 self.decide(|engine| engine.trim(&name))?;
             }
             let log = &mut self.logs.all[key];
@@ -244,8 +256,14 @@ impl Store {
     /// Moves the channel's tail, if it still has one, out of memory.
     pub(super) fn fold_log(&mut self, name: &str) -> Result<()> {
         if let Some(key) = self.logs.find(name) {
-            self.logs.all[key].write(&self.db)?;
-            self.logs.remove(key);
+            let log = &mut self.logs.all[key];
+            let messages = log.summary.head.offset - log.written.offset;
+            if messages > 0 {
+                log.write(&self.db)?;
+            }
+            if messages < 2 {
+                self.logs.remove(key);
+            }
         }
         Ok(())
     }

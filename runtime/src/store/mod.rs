@@ -172,7 +172,7 @@ impl Store {
             time: clock.read(now),
             logs: log::Logs::new(seed),
             sessions: hash::map(seed),
-            marks: hash::map(seed),
+            marks: marks::Marks::new(seed),
             spenders: hash::map(seed),
             holders: sessions::Holders::new(clock.read(now).steady),
             room: room::Room::default(),
@@ -216,7 +216,8 @@ impl Store {
 
     /// When to call [`execute`](Self::execute) even with no requests.
     pub fn next_deadline(&self) -> Instant {
-        if self.journal.is_folding() && !self.stale { Instant::ORIGIN } else { self.sweep.due() }
+        let is_behind = self.journal.is_folding() || self.marks.is_behind();
+        if is_behind && !self.stale { Instant::ORIGIN } else { self.sweep.due() }
     }
 
     /// The database, for a copy or a fault that a test wants.
@@ -263,8 +264,9 @@ impl Store {
         self.settle_logs()?;
         // While writes fail, a fold would fail every read with it, so it is tried only now and then.
         if (!self.failing || is_sweep_due) && self.room.allows_fold(now.mono) {
-            self.advance_fold()?;
+            self.advance_fold(is_sweep_due)?;
         }
+        self.marks.read_step(&self.db)?;
         self.write_journal()?;
         let has_written = self.db.0.total_changes() != changes;
         if has_written || self.time.stepped_since(self.saved) {

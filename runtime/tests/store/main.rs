@@ -16,6 +16,7 @@ mod cursors;
 mod erasing;
 mod expiry;
 mod long_lived_tokens;
+mod marks;
 mod on_redis;
 mod quotas;
 mod reads;
