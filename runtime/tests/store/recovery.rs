@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::backend::Backend;
 use crate::rig::*;
 
-/// Each has a channel and a key, which together take a fold several steps.
-const NAMES: usize = 200;
+/// Each has a channel and a key. So many channels take a fold several steps.
+const NAMES: usize = 400;
 
 #[test]
 fn a_crash_at_any_step_of_upkeep_loses_and_doubles_nothing() {

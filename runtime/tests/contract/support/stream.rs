@@ -55,6 +55,11 @@ impl Write for Stream {
         uninterrupted(|| self.0.write(bytes))
     }
 
+    /// rustls makes only one such call for its last alert.
+    fn write_vectored(&mut self, pieces: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        uninterrupted(|| self.0.write_vectored(pieces))
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
