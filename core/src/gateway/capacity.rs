@@ -1,4 +1,5 @@
-//! How many connections a process takes. These counts are all that its shards share.
+//! How many connections a process takes, and whether any of its shards finds the store ailing.
+//! These counts are all that its shards share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,6 +14,8 @@ pub struct Capacity {
     sockets: usize,
     shards: usize,
     seated: AtomicUsize,
+    /// The shards whose breaker is open.
+    ailing: AtomicUsize,
     api: Api,
 }
 
@@ -65,7 +68,7 @@ impl Capacity {
         };
         match config.limits.connections.map_or(most, |wanted| wanted.get() as usize) {
             wanted if wanted > most => Err(TooFewFiles { wanted, open_files, most }),
-            seats => Ok(Self { seats, sockets, shards, seated: AtomicUsize::new(0), api }),
+            seats => Ok(Self { seats, sockets, shards, seated: 0.into(), ailing: 0.into(), api }),
         }
     }
 
@@ -73,7 +76,7 @@ impl Capacity {
     pub(super) fn of(config: &Config) -> Self {
         let seats = config.limits.connections.map_or(usize::MAX, |most| most.get() as usize);
         let api = Api { shared: usize::MAX, ..Api::default() };
-        Self { seats, sockets: usize::MAX, shards: 1, seated: AtomicUsize::new(0), api }
+        Self { seats, sockets: usize::MAX, shards: 1, seated: 0.into(), ailing: 0.into(), api }
     }
 
     /// The most connections that may have a session at once.
@@ -111,6 +114,18 @@ impl Capacity {
 
     pub(super) fn leave_seat(&self) {
         self.seated.fetch_sub(1, Relaxed);
+    }
+
+    pub(super) fn add_ailing(&self) {
+        self.ailing.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn remove_ailing(&self) {
+        self.ailing.fetch_sub(1, Relaxed);
+    }
+
+    pub(super) fn is_any_ailing(&self) -> bool {
+        self.ailing.load(Relaxed) > 0
     }
 
     /// One shard's part of the descriptors that no seated connection has.

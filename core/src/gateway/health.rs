@@ -61,7 +61,14 @@ impl Gateway {
     }
 
     fn record_probe(&mut self, probe: Probe) {
-        if self.health.breaker.record(probe) == Some(Health::HardBroken) {
+        let before = self.store_health();
+        let Some(health) = self.health.breaker.record(probe) else { return };
+        if before == Health::Healthy {
+            self.admission.capacity.add_ailing();
+        } else if health == Health::Healthy {
+            self.admission.capacity.remove_ailing();
+        }
+        if health == Health::HardBroken {
             // Their clients can do better at another node, and here they would only wait.
             for id in self.conns.ids(0, 1) {
                 if self.conns[id].is_seated() {

@@ -68,7 +68,6 @@ pub use stats::{Census, Counters, Inventory};
 
 use crate::api::Response;
 use crate::asset::Asset;
-use crate::breaker::Health;
 use crate::config::Config;
 use crate::time::{Instant, Now};
 use crate::timers::Timers;
@@ -277,8 +276,9 @@ impl Gateway {
         self.actions.pop_front()
     }
 
-    /// Whether new connections can be served: the shard is not draining or stopping, and its store is healthy.
+    /// Whether new connections can be served: the shard is not draining or stopping, and every shard
+    /// that it is [`sharing`](Self::sharing) with finds the store healthy, since any may get the next.
     pub fn is_ready(&self) -> bool {
-        !self.stopping && self.wind_down.is_none() && self.store_health() == Health::Healthy
+        !self.stopping && self.wind_down.is_none() && !self.admission.capacity.is_any_ailing()
     }
 }

@@ -55,19 +55,16 @@ fn while_redis_is_away_no_node_is_ready_and_then_all_go_on_by_themselves() {
     post(1).json(200);
     redis.kill();
     nodes.iter().for_each(|node| await_readiness(node, 503));
+    // One open breaker fails `/readyz`. The other must not be left to open after Redis is back.
+    let broken = |node: &Server| node.process.stderr().matches("taking no new work").count();
+    eventually("every shard's breaker is open", || nodes.iter().all(|node| broken(node) >= 2));
     post(2).error(503);
 
     redis.restart();
     nodes.iter().for_each(|node| await_readiness(node, 200));
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            // A poll that begins just as the node turns ready can still get 503, and is made again.
-            let poll = || nodes[1].api("GET /v1/channels/c/messages?after=1&wait=25", "");
-            let mut reply = poll();
-            if reply.status == 503 {
-                std::thread::sleep(std::time::Duration::from_secs(1));
-                reply = poll();
-            }
+            let reply = nodes[1].api("GET /v1/channels/c/messages?after=1&wait=25", "");
             assert_like!(reply.json(200), {"messages": [{"data": 3}]});
         });
         post(3).json(200);

@@ -157,6 +157,28 @@ fn a_store_that_hangs_or_fails_gets_no_new_work_then_none_at_all_and_is_taken_ba
 }
 
 #[test]
+fn no_shard_is_ready_while_the_breaker_of_any_is_open() {
+    use Health::{HardBroken, Healthy, SoftBroken};
+    let mut rig = Rig::new();
+    // The second shard probes half a second after the first.
+    rig.pass(SECOND / 2);
+    rig.crash(1);
+    share(&mut rig, 1024);
+    for (mode, millis, healths) in [
+        (Mode::Failing, 2000, [Healthy, Healthy]),
+        (Mode::Failing, 500, [SoftBroken, Healthy]),
+        (Mode::Failing, 1500, [HardBroken, HardBroken]),
+        (Mode::Well, 500, [Healthy, HardBroken]),
+        (Mode::Well, 500, [Healthy, Healthy]),
+    ] {
+        rig.set_store(mode);
+        rig.pass(millis * MILLI);
+        assert_eq!(rig.shards.each_ref().map(Gateway::store_health), healths);
+        assert_eq!(rig.shards.each_ref().map(Gateway::is_ready), [healths == [Healthy; 2]; 2]);
+    }
+}
+
+#[test]
 fn a_store_that_is_only_slow_keeps_its_connections() {
     for (delay, health) in [(1500, Health::Healthy), (1501, Health::SoftBroken)] {
         let mut rig = Rig::new();
