@@ -116,16 +116,19 @@ impl Gateway {
     /// Keeps the guests within their bound, now that `newcomer` is among them.
     pub(super) fn make_room_for(&mut self, newcomer: ConnId) {
         let most = self.config.buffers.handshakes.min(self.admission.capacity.standing_room());
-        if self.admission.guests.len() <= most {
-            return;
+        // Whoever was last turned away is still here, above the bound, so its going makes no room.
+        for _ in 0..2 {
+            if self.admission.guests.len() <= most {
+                return;
+            }
+            let first = *self.admission.guests.first().expect("the newcomer is one");
+            if first.is_arriving && self.now.mono - first.since < SLOW_GUEST {
+                // It is closing now, and so is the next to make way.
+                return self.turn_away(newcomer, "too many connections are being opened");
+            }
+            self.counters.shed += u64::from(first.is_arriving);
+            self.destroy(first.id, Cause::Overload, None);
         }
-        let first = *self.admission.guests.first().expect("the newcomer is one");
-        if first.is_arriving && self.now.mono - first.since < SLOW_GUEST {
-            // It is closing now, and so is the next to make way.
-            return self.turn_away(newcomer, "too many connections are being opened");
-        }
-        self.counters.shed += u64::from(first.is_arriving);
-        self.destroy(first.id, Cause::Overload, None);
     }
 
     /// Closes a connection because of load, in the words of its stage.

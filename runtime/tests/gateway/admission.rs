@@ -66,6 +66,20 @@ fn handshakes_over_the_bound_get_503_until_a_slow_one_can_make_way() {
 }
 
 #[test]
+fn a_refused_guest_that_does_not_hang_up_leaves_no_place_to_the_next() {
+    let mut rig = Rig::with(|config| config.buffers.handshakes = 3);
+    let young = [(); 3].map(|()| rig.accept(0));
+    for _ in 0..20 {
+        let late = rig.accept(0);
+        rig.settle();
+        assert_eq!(rig.heard(late), ["http 503"]);
+        assert_eq!(rig.held().guests, 4);
+    }
+    rig.hang_up(young[0]);
+    rig.open("ann");
+}
+
+#[test]
 fn those_who_do_not_hang_up_when_refused_use_up_no_descriptors() {
     let mut rig = Rig::new();
     share(&mut rig, 200);
