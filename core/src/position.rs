@@ -46,6 +46,11 @@ impl Position {
             None => self.offset > other.offset,
         }
     }
+
+    /// Whether this can name a later message of the same log: its offset is higher too.
+    pub(crate) fn is_further_than(self, other: Self) -> bool {
+        self.offset > other.offset && self.is_after(other)
+    }
 }
 
 /// An offset, however JSON writes it.

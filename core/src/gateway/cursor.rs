@@ -99,7 +99,7 @@ impl Gateway {
         if let Some((Request::Ack(_, channel, last_cursor, to), Purpose::Session(from, step))) =
             self.link.last_unsent()
             && (*from, &*channel, &*last_cursor) == (id, &name, &cursor)
-            && position.is_after(*to)
+            && position.is_further_than(*to)
         {
             (*to, *step) = (position, SessionStep::Ack(acking));
             return Ok(());

@@ -107,6 +107,23 @@ fn an_ack_whose_id_is_not_the_one_at_its_offset_is_refused() {
 }
 
 #[test]
+fn an_ack_below_the_window_with_a_later_id_neither_moves_the_cursor_back_nor_skips_a_message() {
+    for (offset, in_one_read) in [(1, false), (2, false), (1, true), (2, true)] {
+        let mut rig = Rig::new();
+        let at = rig.post("a", 3);
+        let peer = rig.reader("a", json!({"cursor": "c"}));
+        rig[peer].push(ack("a", 2));
+        if !in_one_read {
+            rig.settle();
+        }
+        rig.send(peer, with(ack("a", offset), json!({"id": at[2]["id"]})));
+        assert_eq!(rig.heard(peer), ["acked 2"; 2]);
+        let heard = rig.ask(peer, subscribe("a", json!({"cursor": "c"})));
+        assert_eq!(heard, ["subscribed at 2 of 3", "message 3"]);
+    }
+}
+
+#[test]
 fn the_position_of_a_gap_can_be_acknowledged() {
     let mut rig = Rig::with(|config| rule(config, json!({"max_messages": 1})));
     rig.post("a", 3);

@@ -60,7 +60,8 @@ impl<T: Tables> Engine<'_, T> {
         to: Position,
     ) -> Done<T, Position> {
         let at = self.tables.cursor(channel, cursor)?.unwrap_or_default();
-        let moves = to.is_after(at) || (!to.agrees_with(at) && self.is_lost(channel, at)?);
+        // A higher id alone may be the client's mistake. After a reset it is `at` that is lost.
+        let moves = to.is_further_than(at) || (!to.agrees_with(at) && self.is_lost(channel, at)?);
         // Beyond the head, only an id could later show that the position is from a lost log.
         if !moves || (to.id.is_none() && to.offset > self.tables.head(channel)?.offset) {
             return Ok(at);
