@@ -232,7 +232,8 @@ impl Gateway {
     pub fn handle_timeout(&mut self, now: Now) {
         self.now = now;
         if self.is_paused() {
-            return;
+            // It cannot become quiet before its commit is answered.
+            return self.retry_commit_if_due();
         }
         self.writer.begin_turn();
         self.begin_reading_turn();
@@ -245,7 +246,7 @@ impl Gateway {
                 Timer::LongPoll(poll) => self.on_poll_timeout(poll),
                 Timer::Receipt(wait) => self.inquire(wait),
                 Timer::ShowRoom(channel) => self.show_room(channel),
-                Timer::RetryCommit => self.send_commit(),
+                Timer::RetryCommit => self.retry_commit_if_due(),
                 Timer::RetryFetches => self.resume_fetches(),
                 Timer::WindDown => self.close_next(),
                 Timer::Audit => self.on_audit_tick(),
@@ -260,7 +261,7 @@ impl Gateway {
         if unsent || !self.actions.is_empty() {
             return self.now.mono;
         } else if self.is_paused() {
-            return self.now.mono + audit::TICK;
+            return self.commits.next_retry().unwrap_or(self.now.mono + audit::TICK);
         }
         let queued =
             !self.runnable.is_empty() || self.passes.can_send() || self.can_send_arrivals();

@@ -79,6 +79,8 @@ struct Sent {
     owners: Owners,
     since: Instant,
     failures: usize,
+    /// When it is sent again, unless it is with the store.
+    retry: Option<Instant>,
 }
 
 impl Commits {
@@ -97,6 +99,10 @@ impl Commits {
 
     pub(super) fn is_waiting(&self, id: ConnId) -> bool {
         self.waiting.contains(&id)
+    }
+
+    pub(super) fn next_retry(&self) -> Option<Instant> {
+        self.sent.as_ref()?.retry
     }
 
     pub(super) fn weight(&self) -> usize {
@@ -156,7 +162,8 @@ impl Gateway {
         let next = Append::sized_like(&commits.gathering);
         let append = Arc::new(mem::replace(&mut commits.gathering, next));
         let owners = mem::take(&mut commits.owners);
-        commits.sent = Some(Sent { append, owners, since: commits.since, failures: 0 });
+        commits.sent =
+            Some(Sent { append, owners, since: commits.since, failures: 0, retry: None });
         commits.shares.clear();
         for id in mem::take(&mut commits.waiting) {
             self.unpark(id);
@@ -164,7 +171,16 @@ impl Gateway {
         self.send_commit();
     }
 
-    pub(super) fn send_commit(&mut self) {
+    pub(super) fn retry_commit_if_due(&mut self) {
+        if let Some(sent) = &mut self.commits.sent
+            && let Some(at) = sent.retry.take_if(|at| *at <= self.now.mono)
+        {
+            self.timers.cancel(at, Timer::RetryCommit);
+            self.send_commit();
+        }
+    }
+
+    fn send_commit(&mut self) {
         let sent = self.commits.sent.as_ref().expect("a batch is kept until it is answered");
         self.link.ask(Request::Append(sent.append.clone()), Purpose::Commit);
     }
@@ -176,8 +192,8 @@ impl Gateway {
             self.answer_publishes(&sent, &verdicts, &outcomes);
         } else if let Some(&wait) = RETRIES.get(sent.failures) {
             sent.failures += 1;
+            self.timers.arm(*sent.retry.insert(self.now.mono + wait), Timer::RetryCommit);
             self.commits.sent = Some(sent);
-            self.timers.arm(self.now.mono + wait, Timer::RetryCommit);
         } else {
             // Nothing is answered, and each resume fences whatever of this may still land.
             for (id, _) in sent.owners {

@@ -51,6 +51,22 @@ fn publishes_with_the_store_and_those_parked_behind_them_are_each_answered_once(
 }
 
 #[test]
+fn a_commit_that_has_failed_is_tried_again_during_the_pause() {
+    let mut rig = Rig::new();
+    let peer = rig.open("ann");
+    rig.set_store(Mode::Failing);
+    rig.send(peer, publish(1, "a"));
+    rig.set_store(Mode::Well);
+    rig.shards[0].handle_pause(rig.now);
+    rig.pass(49 * MILLI);
+    assert!(!rig.shards[0].is_quiet());
+    rig.pass(2 * MILLI);
+    assert!(rig.shards[0].is_quiet());
+    rig.take_over();
+    assert_eq!(rig.heard(peer), ["published 1 as 1"]);
+}
+
+#[test]
 fn a_message_that_many_readers_are_stuck_in_moves_once() {
     let mut rig = Rig::new();
     let peers: Vec<_> = (0..20).map(|_| rig.reader("a", json!({}))).collect();

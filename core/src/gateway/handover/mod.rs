@@ -7,9 +7,10 @@
 //!                                                        └─ handle_shutdown   (it failed)
 //! ```
 //!
-//! A paused shard reads nothing, writes nothing and fires no timer. It only finishes what it has
-//! with the store, so that no snapshot has to describe a request under way. Packing changes
-//! nothing, which is why the old shard can always carry on. Both must go by one monotonic clock.
+//! A paused shard reads nothing, writes nothing and fires no timer but a failed commit's retry. It
+//! only finishes what it has with the store, so that no snapshot has to describe a request under
+//! way. Packing changes nothing, which is why the old shard can always carry on. Both must go by one
+//! monotonic clock.
 
 mod adopt;
 mod arrivals;
