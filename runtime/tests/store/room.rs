@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use moorline::store::rusqlite::Connection;
 use moorline::store::{Disk, Survey};
+use moorline_core::config::Config;
 use moorline_core::refusal::Refusal;
 use tempfile::TempDir;
 
@@ -36,9 +37,13 @@ impl Disk for SmallDisk {
 }
 
 fn start() -> (Rig, SmallDisk, TempDir) {
+    start_with(Config::default())
+}
+
+fn start_with(config: Config) -> (Rig, SmallDisk, TempDir) {
     let dir = TempDir::new().unwrap();
     let connection = Connection::open(dir.path().join("db")).unwrap();
-    let mut rig = Rig::on(connection, Default::default(), START);
+    let mut rig = Rig::on(connection, config.into(), START);
     let disk = SmallDisk { dir: dir.path().into(), taken: Arc::default() };
     rig.store.embedded().set_disk(Box::new(disk.clone()));
     (rig, disk, dir)
@@ -100,4 +105,21 @@ fn a_commit_that_finds_the_disk_full_is_made_again_without_its_messages() {
     assert_eq!((*at, &outcomes[..]), (first, &[FULL][..]));
     assert_eq!(disk.survey().unwrap().reserved, CAPACITY / 4);
     assert_eq!(rig.publish("c", "next").offset, 2);
+}
+
+#[test]
+fn messages_over_their_quota_take_no_room_from_others_in_the_commit() {
+    let mut config = Config::default();
+    config.quotas.publish_size = 1000;
+    let ((mut rig, _disk, _dir), data) = (start_with(config), "x".repeat(1_000_000));
+    let (hold, message) = (rig.session("ann"), ("c", &*data, None));
+    let events =
+        rig.execute(vec![rig.batch(Some((hold, 1)), &[message; 16]), rig.batch(None, &[message])]);
+    let [Event::Reply(Reply::Appended(_, anns)), Event::Reply(Reply::Appended(_, others))] =
+        &events[..]
+    else {
+        panic!("{events:?}");
+    };
+    inside!(others[0], Outcome::Stored);
+    assert_eq!(anns[..], [Outcome::Refused(Refusal::OverQuota); 16]);
 }

@@ -200,14 +200,20 @@ impl<T: Tables> Engine<'_, T> {
                 return Ok(outcome);
             }
         }
-        if batch.is_full || !(batch.has_room || self.tables.take_room(body.len())) {
+        if batch.is_full {
             return Ok(Outcome::Refused(Refusal::StorageFull));
         }
-        if let Some(spending) = &mut batch.spending
+        // On a copy, so that a refused message counts against neither the quota nor the room.
+        let mut spending = batch.spending;
+        if let Some(spending) = &mut spending
             && !spending.charge(charge, self.time.steady, &self.config.quotas)
         {
             return Ok(Outcome::Refused(Refusal::OverQuota));
         }
+        if !(batch.has_room || self.tables.take_room(body.len())) {
+            return Ok(Outcome::Refused(Refusal::StorageFull));
+        }
+        batch.spending = spending;
         let position = self.tables.push(channel, body)?;
         self.leave_marks(marks, position);
         Ok(Outcome::Stored(position))
