@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::input::{checked_channel, checked_cursor, checked_user};
+use super::input::{checked_channel, checked_cursor, checked_user, own_cursor};
 use super::{Call, Response, schema};
 use crate::store::{Cursor, Reply, Request};
 
@@ -22,7 +22,8 @@ pub struct EraseQuery {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct OwnerQuery {
-    /// The user whose cursor it is. Without one it is the API's own.
+    /// The user whose cursor it is. Without one it is the API's own, whose name cannot start with
+    /// `$webhook:`.
     #[param(value_type = Option<schema::User>)]
     pub user: Option<String>,
 }
@@ -43,8 +44,11 @@ impl Call {
 
     /// `DELETE /v1/channels/{c}/cursors/{name}`.
     pub fn delete_cursor(channel: &str, name: &str, user: Option<&str>) -> Result<Self, Response> {
-        let (user, name) = (user.map(checked_user).transpose()?, checked_cursor(name)?);
-        let request = Request::DeleteCursor(checked_channel(channel)?, Cursor { user, name });
+        let cursor = match user {
+            Some(user) => Cursor { user: Some(checked_user(user)?), name: checked_cursor(name)? },
+            None => own_cursor(name)?,
+        };
+        let request = Request::DeleteCursor(checked_channel(channel)?, cursor);
         Ok(Self::ask(request, Response::done))
     }
 }

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::Response;
 use crate::config::Config;
 use crate::name::{self, Name, NameError};
+use crate::store::Cursor;
 use crate::wire::json;
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Response> {
@@ -44,6 +45,19 @@ pub(super) fn checked_user(user: &str) -> Result<Name, Response> {
 
 pub(super) fn checked_cursor(name: &str) -> Result<Name, Response> {
     name::check(name).map(|()| name.into()).map_err(bad_name("the cursor's name"))
+}
+
+/// A cursor of the API's own.
+pub(super) fn own_cursor(name: &str) -> Result<Cursor, Response> {
+    let prefix = Cursor::WEBHOOK_PREFIX;
+    if name.starts_with(prefix) {
+        let cause = "which marks a webhook's cursor, and only that webhook uses or moves it";
+        return Err(Response::error(
+            400,
+            &format!("the cursor's name starts with `{prefix}`, {cause}"),
+        ));
+    }
+    Ok(Cursor { user: None, name: checked_cursor(name)? })
 }
 
 /// The `wait` of a long poll, which is in seconds.

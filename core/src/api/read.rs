@@ -4,13 +4,13 @@ use bytes::Bytes;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::input::{checked_channel, checked_cursor, checked_wait, parse_object};
+use super::input::{checked_channel, checked_wait, own_cursor, parse_object};
 use super::{Call, Response, Work, schema};
 use crate::config::Config;
 use crate::id::MessageId;
 
 use crate::position::Position;
-use crate::store::{Cursor, Page, Read, Reply, Request, Start};
+use crate::store::{Page, Read, Reply, Request, Start};
 use crate::wire::json;
 use crate::wire::outbound::Messages;
 
@@ -27,7 +27,7 @@ pub struct ReadQuery {
     pub after: Option<u64>,
     /// The id of the message at that offset. It needs `after`.
     pub after_id: Option<MessageId>,
-    /// The API's cursor to read after, if `after` is not given.
+    /// The API's cursor to read after, if `after` is not given. It cannot start with `$webhook:`.
     #[param(value_type = Option<schema::Name>)]
     pub cursor: Option<String>,
     /// At most this many messages.
@@ -79,10 +79,6 @@ impl Call {
             reply => Response::done(reply),
         }))
     }
-}
-
-fn own_cursor(name: &str) -> Result<Cursor, Response> {
-    Ok(Cursor { user: None, name: checked_cursor(name)? })
 }
 
 impl Response {

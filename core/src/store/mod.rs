@@ -221,6 +221,11 @@ pub struct Cursor {
     pub name: Name,
 }
 
+impl Cursor {
+    /// A webhook's place is listed among the API's cursors, under this and the webhook's name.
+    pub(crate) const WEBHOOK_PREFIX: &str = "$webhook:";
+}
+
 /// A read of consecutive messages.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Read {

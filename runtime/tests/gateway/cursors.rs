@@ -1,5 +1,7 @@
 //! Acks, and the window of messages that wait for one.
 
+use moorline_core::api::{Call, ReadQuery};
+
 use crate::rig::*;
 
 fn moves(rig: &Rig) -> usize {
@@ -48,6 +50,22 @@ fn a_cursor_belongs_to_one_user() {
     rig.send(ann, ack("a", 1));
     let heard = rig.ask(bob, subscribe("a", json!({"cursor": "c"})));
     assert_eq!(heard, ["subscribed at 0 of 1", "message 1"]);
+}
+
+#[test]
+fn the_api_has_no_cursor_of_its_own_under_a_webhooks_name() {
+    let name = "$webhook:shop";
+    let query = ReadQuery { cursor: Some(name.into()), ..ReadQuery::default() };
+    for call in [
+        Call::set_cursor("a", name, br#"{"offset":0}"#),
+        Call::delete_cursor("a", name, None),
+        Call::read(&Config::default(), "a", query),
+    ] {
+        let refusal = call.unwrap_err();
+        assert_eq!(refusal.status, 400);
+        assert!(str::from_utf8(&refusal.body).unwrap().contains("a webhook's cursor"));
+    }
+    assert!(Call::delete_cursor("a", name, Some("ann")).is_ok());
 }
 
 #[test]

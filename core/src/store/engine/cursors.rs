@@ -96,7 +96,8 @@ impl<T: Tables> Engine<'_, T> {
         let summary = self.tables.summary(channel)?;
         let mut cursors = self.tables.cursors_in(channel)?;
         for hook in self.config.webhooks.iter().filter(|hook| hook.follows(channel)) {
-            let cursor = Cursor { user: None, name: format!("$webhook:{}", hook.name).into() };
+            let name = format!("{}{}", Cursor::WEBHOOK_PREFIX, hook.name);
+            let cursor = Cursor { user: None, name: name.into() };
             cursors
                 .push((cursor, self.tables.behind(&hook.name, channel)?.unwrap_or(summary.head)));
         }
