@@ -57,6 +57,9 @@ pub struct Message {
     pub id: MessageId,
     /// When it was stored, in milliseconds since 1970.
     pub time: u64,
+    /// The webhook whose response stored it.
+    #[schema(nullable = false)]
+    pub webhook: Option<String>,
     /// Its sender.
     #[schema(nullable = false)]
     pub from: Option<User>,
@@ -112,4 +115,16 @@ fn name_of(what: &str, bytes: usize) -> ObjectBuilder {
         .min_length(Some(1))
         .max_length(Some(bytes))
         .pattern(Some(r"^[^*\x00-\x1f\x7f-\x9f]+$"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_may_name_its_webhook() {
+        let schema = serde_json::to_value(Message::schema()).unwrap();
+        assert_eq!(schema["properties"]["webhook"]["type"], "string");
+        assert!(!schema["required"].as_array().unwrap().contains(&"webhook".into()));
+    }
 }
