@@ -258,7 +258,7 @@ impl Gateway {
     /// is left to poll, or work that was put off for fairness remains.
     pub fn next_deadline(&self) -> Instant {
         let unsent = self.link.has_unsent() || self.pages.can_send() || self.attendance.can_send();
-        if unsent || !self.actions.is_empty() {
+        if unsent || self.commits.can_send() || !self.actions.is_empty() {
             return self.now.mono;
         } else if self.is_paused() {
             return self.commits.next_retry().unwrap_or(self.now.mono + audit::TICK);

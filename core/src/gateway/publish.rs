@@ -101,6 +101,10 @@ impl Commits {
         self.waiting.contains(&id)
     }
 
+    pub(super) fn can_send(&self) -> bool {
+        self.sent.is_none() && !self.owners.is_empty()
+    }
+
     pub(super) fn next_retry(&self) -> Option<Instant> {
         self.sent.as_ref()?.retry
     }
@@ -156,7 +160,7 @@ impl Gateway {
     /// Hands the gathered batch to the store, unless one is there already.
     pub(super) fn begin_commit(&mut self) {
         let commits = &mut self.commits;
-        if commits.sent.is_some() || commits.owners.is_empty() {
+        if !commits.can_send() {
             return;
         }
         let next = Append::sized_like(&commits.gathering);

@@ -48,6 +48,18 @@ fn all_that_comes_during_one_commit_shares_the_next_and_each_peer_gets_one_write
 }
 
 #[test]
+fn a_commit_that_can_be_sent_is_due_at_once() {
+    let mut rig = Rig::new();
+    let peer = rig.open("ann");
+    rig[peer].push(publish(1, "a"));
+    let (id, mut input) = (rig[peer].id, std::mem::take(&mut rig[peer].unread));
+    rig.shards[0].handle_input(rig.now, id, &mut input);
+    assert_eq!(rig.shards[0].next_deadline(), rig.now.mono);
+    rig.settle();
+    assert_eq!(rig.heard(peer), ["published 1 as 1"]);
+}
+
+#[test]
 fn a_reader_with_a_backlog_has_one_write_a_turn() {
     let mut rig = Rig::with(|config| config.buffers.write_size = 1000);
     let peer = rig.reader("a", json!({}));
