@@ -46,7 +46,8 @@ impl Gateway {
             let restarting = Response::error(503, "the gateway is restarting; nothing was done");
             return self.actions.push_back(Action::Answer(id, restarting));
         } else if self.store_health() != Health::Healthy {
-            return self.actions.push_back(Action::Answer(id, Response::store_away()));
+            let broken = Response::error(503, "the store is not answering; nothing was done");
+            return self.actions.push_back(Action::Answer(id, broken));
         }
         let (request, respond): (_, Respond) = match call.0 {
             Work::Ask(request, respond) => (request, respond),

@@ -171,6 +171,18 @@ fn a_store_that_hangs_or_fails_gets_no_new_work_then_none_at_all_and_is_taken_ba
 }
 
 #[test]
+fn only_a_call_that_went_to_the_store_has_an_unknown_outcome() {
+    let mut rig = Rig::new();
+    rig.set_store(Mode::Failing);
+    for words in ["outcome unknown", "nothing was done"] {
+        rig.revoke("ann");
+        let answer = rig.answers.pop().unwrap();
+        assert!(answer.status == 503 && str::from_utf8(&answer.body).unwrap().contains(words));
+        rig.pass(3 * SECOND);
+    }
+}
+
+#[test]
 fn no_shard_is_ready_while_the_breaker_of_any_is_open() {
     use Health::{HardBroken, Healthy, SoftBroken};
     let mut rig = Rig::new();
