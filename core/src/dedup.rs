@@ -29,6 +29,19 @@ pub enum Outcome {
     Skipped(u64),
 }
 
+impl Outcome {
+    /// The code of the `error` that answers it, unless it is answered with a position.
+    pub(crate) fn code(self) -> Option<u16> {
+        match self {
+            Self::Stored(_) | Self::Duplicate(_) => None,
+            Self::Repeat => Some(409),
+            Self::Refused(refusal) => Some(refusal.code()),
+            Self::Forgotten => Some(410),
+            Self::Skipped(_) => Some(412),
+        }
+    }
+}
+
 /// The outcome of every `seq` that a session has used: the highest, and the rare refusals.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SeqWindow {

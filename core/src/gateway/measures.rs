@@ -50,14 +50,11 @@ impl Default for Measures {
 impl Outcome {
     /// Its name in metrics and spans.
     pub fn name(self) -> &'static str {
-        let code = match self {
-            Self::Stored(_) => return "stored",
-            Self::Duplicate(_) | Self::Repeat => return "duplicate",
-            Self::Refused(refusal) => refusal.code(),
-            Self::Forgotten => 410,
-            Self::Skipped(_) => 412,
-        };
-        REFUSALS.iter().find(|it| it.0 == code).map_or("invalid", |it| it.1)
+        match self {
+            Self::Stored(_) => "stored",
+            Self::Duplicate(_) | Self::Repeat => "duplicate",
+            _ => REFUSALS.iter().find(|it| Some(it.0) == self.code()).map_or("invalid", |it| it.1),
+        }
     }
 }
 

@@ -64,17 +64,18 @@ pub(crate) struct Error<'a> {
 
 /// The answer to the publish numbered `seq`.
 pub(crate) fn answer(out: &mut Vec<u8>, seq: u64, outcome: Outcome) {
-    let (code, msg) = match outcome {
+    let msg = match outcome {
         Outcome::Stored(position) | Outcome::Duplicate(position) => {
             json::number(out, r#"{"type":"published","seq":"#, seq);
             let is_duplicate = matches!(outcome, Outcome::Duplicate(_));
             return receipt(out, r#","offset":"#, position, is_duplicate);
         }
-        Outcome::Repeat => (409, "duplicate sequence".into()),
-        Outcome::Refused(refusal) => (refusal.code(), refusal.to_string()),
-        Outcome::Forgotten => (410, "outcome unknown: this `seq` is too old to look up".into()),
-        Outcome::Skipped(next) => (412, format!("`seq` skips ahead: the next is {next}")),
+        Outcome::Repeat => "duplicate sequence".into(),
+        Outcome::Refused(refusal) => refusal.to_string(),
+        Outcome::Forgotten => "outcome unknown: this `seq` is too old to look up".into(),
+        Outcome::Skipped(next) => format!("`seq` skips ahead: the next is {next}"),
     };
+    let code = outcome.code().expect("it has no position");
     let error = Error { op: Some("publish"), seq: Some(seq), code, msg: &msg, ..Error::default() };
     json::value(out, &Outbound::Error(error));
 }
