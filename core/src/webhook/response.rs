@@ -74,7 +74,7 @@ impl Effects {
         body: &[u8],
     ) -> Result<Self, String> {
         let mut effects = Self::none(webhook);
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let body = json::without_bom(body);
         if !body.trim_ascii_start().starts_with(b"{") {
             return Ok(effects);
         }
