@@ -6,7 +6,7 @@
 use std::mem;
 use std::time::Duration;
 
-use super::channels::Sighting;
+use super::channels::{ChannelKey, Sighting};
 use super::conn::ConnId;
 use super::link::Purpose;
 use super::{Gateway, Timer};
@@ -57,10 +57,15 @@ impl Gateway {
     fn check_heads(&mut self, first: usize, step: usize) {
         let keys = self.channels.keys(first, step);
         if !keys.is_empty() {
-            let names = keys.iter().map(|&key| self.channels[key].name.clone()).collect();
-            let sightings = keys.iter().map(|&key| self.channels.begin_sighting(key)).collect();
-            self.link.ask(Request::Heads(names), Purpose::Heads(sightings));
+            self.ask_heads(&keys, Purpose::Heads);
         }
+    }
+
+    /// Has the store watch these channels. Its reply is for [`on_heads`](Self::on_heads).
+    pub(super) fn ask_heads(&mut self, keys: &[ChannelKey], purpose: fn(Vec<Sighting>) -> Purpose) {
+        let names = keys.iter().map(|&key| self.channels[key].name.clone()).collect();
+        let sightings = keys.iter().map(|&key| self.channels.begin_sighting(key)).collect();
+        self.link.ask(Request::Heads(names), purpose(sightings));
     }
 
     pub(super) fn on_heads(&mut self, sightings: Vec<Sighting>, reply: Reply) {

@@ -57,9 +57,7 @@ impl Gateway {
 
     fn watch_channels(&mut self) {
         let keys = last(&mut self.arrivals.channels, CHANNELS);
-        let names = keys.iter().map(|&key| self.channels[key].name.clone()).collect();
-        let sightings = keys.iter().map(|&key| self.channels.begin_sighting(key)).collect();
-        self.link.ask(Request::Heads(names), Purpose::Arrivals(Round::Channels(sightings)));
+        self.ask_heads(&keys, |sightings| Purpose::Arrivals(Round::Channels(sightings)));
         self.open_rooms(&keys);
         keys.into_iter().for_each(|key| self.unpin(key));
     }
