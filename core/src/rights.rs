@@ -8,6 +8,13 @@ use utoipa::ToSchema;
 use crate::call;
 use crate::name::{self, Pattern};
 
+/// What a client that lacks [`Right::Subscribe`] is told.
+pub(crate) const MAY_NOT_READ: &str =
+    "neither the token nor a membership allows reading this channel";
+/// What a client that lacks [`Right::Signal`] is told.
+pub(crate) const MAY_NOT_SIGNAL: &str =
+    "neither the token nor a membership allows signals on this channel";
+
 /// Something that a token or a membership can allow on a channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -40,16 +47,6 @@ pub enum Access {
 impl Right {
     /// All of them.
     pub const ALL: [Self; 3] = [Self::Subscribe, Self::Publish, Self::Signal];
-
-    /// What a client that lacks it is told.
-    pub(crate) fn denial(self) -> String {
-        let what = match self {
-            Self::Subscribe => "reading",
-            Self::Publish => "publishing to",
-            Self::Signal => "signals on",
-        };
-        format!("neither the token nor a membership allows {what} this channel")
-    }
 
     fn letter(self) -> char {
         match self {

@@ -13,7 +13,7 @@ use super::conn::ConnId;
 use super::link::Purpose;
 use super::subscribe::{Progress, SubKey};
 use crate::name::Name;
-use crate::rights::{Access, Right};
+use crate::rights::{Access, MAY_NOT_READ, Right};
 use crate::store::members::{Amendment, Edition};
 use crate::store::{Page, Read, Reply, Request, Start};
 
@@ -68,7 +68,7 @@ impl Gateway {
 
     /// Ends a subscription that neither the token nor a membership allows.
     pub(super) fn forbid(&mut self, key: SubKey) {
-        self.end_sub(key, 403, &Right::Subscribe.denial());
+        self.end_sub(key, 403, MAY_NOT_READ);
     }
 
     /// Sees what each subscription rests on under the session's new token.

@@ -7,7 +7,7 @@ use super::link::SessionStep;
 use super::subscribe::Progress;
 use crate::name::Name;
 use crate::refusal::Refusal;
-use crate::rights::{Access, Right};
+use crate::rights::{Access, MAY_NOT_SIGNAL, Right};
 use crate::store::{Reply, Request, Signaller};
 use crate::wire::{Draft, outbound};
 use crate::ws;
@@ -19,7 +19,7 @@ impl Gateway {
         let session = self.conns.open(id);
         let access = session.rights.access(&session.user, Right::Signal, &draft.channel);
         if access == Access::Denied {
-            return Err((403, Right::Signal.denial()));
+            return Err((403, MAY_NOT_SIGNAL.into()));
         }
         let body = draft.signal_body(&self.config, Some(&session.user)).map_err(refused)?;
         let weight = body.len() as u32;
@@ -34,7 +34,7 @@ impl Gateway {
 
     pub(super) fn refuse_signal(&mut self, id: ConnId, channel: &str, why: &Reply) {
         let (code, msg) = match why {
-            Reply::NotMember => (403, Right::Signal.denial()),
+            Reply::NotMember => (403, MAY_NOT_SIGNAL.into()),
             _ => (429, format!("a user may send {} signals a second", self.config.quotas.signals)),
         };
         self.send_error(id, Some("signal"), Some(channel), code, &msg);

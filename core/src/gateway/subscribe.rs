@@ -12,7 +12,7 @@ use super::pages::Asker;
 use super::{Gateway, sorted};
 use crate::api::DEFAULT_LIMIT;
 use crate::position::Position;
-use crate::rights::Right;
+use crate::rights::MAY_NOT_READ;
 use crate::store::{Cursor, Page, Read, Reply, Request, Start};
 use crate::wire::inbound::Subscribe;
 use crate::wire::outbound::Outbound;
@@ -175,13 +175,7 @@ impl Gateway {
         match frame {
             Some(frame) => self.write_shared(id, frame),
             None if matches!(reply, Reply::NotMember) => {
-                self.send_error(
-                    id,
-                    Some("history"),
-                    Some(channel),
-                    403,
-                    &Right::Subscribe.denial(),
-                );
+                self.send_error(id, Some("history"), Some(channel), 403, MAY_NOT_READ);
             }
             None => self.store_away(id, None),
         }
