@@ -38,7 +38,7 @@ impl Spending {
 pub struct Holder(pub std::num::NonZeroU64);
 
 /// How long a holder that the store has not heard from is still taken to live.
-pub const LEASE: u64 = 30_000;
+pub const HOLDER_SILENCE: u64 = 30_000;
 
 /// How much a session is in use. When a user has too many, the least makes way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +56,7 @@ impl Standing {
     /// `started`.
     pub fn of_held(heard: Option<u64>, started: u64, now: u64) -> Self {
         match heard.unwrap_or(started) {
-            last if now >= last + LEASE => Self::Idle(last),
+            last if now >= last + HOLDER_SILENCE => Self::Idle(last),
             _ if heard.is_none() => Self::Doubtful,
             _ => Self::Connected,
         }

@@ -32,14 +32,15 @@ impl Attendance {
 }
 
 impl Gateway {
-    /// The claim has no connection any more. A shard that is stopping leaves that to its lease.
+    /// The claim has no connection any more. A shard that is stopping does not say so: the store
+    /// finds that out after [`HOLDER_SILENCE`](crate::quota::HOLDER_SILENCE).
     pub(super) fn let_go(&mut self, hold: Hold) {
         if !self.stopping {
             self.attendance.left.push(hold);
         }
     }
 
-    /// Renews the shard's lease, if it holds any session.
+    /// Lets the store hear from the shard, if that holds any session.
     pub(super) fn on_attendance_tick(&mut self) {
         self.attendance.is_paused = false;
         self.attendance.is_due = !self.users.is_empty();
