@@ -7,16 +7,18 @@
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 
+use bytes::Bytes;
+
 use super::backlog::Waiter;
 use super::calls::CallId;
 use super::channels::Sighting;
-use super::conn::ConnId;
+use super::conn::{Busy, ConnId};
 use super::link::Purpose;
 use super::{Action, Gateway};
-use crate::api::Response;
+use crate::api::{DEFAULT_LIMIT, Response};
 use crate::hash::{self, Map};
-
-use crate::store::{Read, Reply, Request};
+use crate::rights::MAY_NOT_READ;
+use crate::store::{Read, Reply, Request, Start};
 use crate::wire::outbound;
 use crate::ws;
 
@@ -70,6 +72,44 @@ impl Pages {
 }
 
 impl Gateway {
+    pub(super) fn on_history(
+        &mut self,
+        id: ConnId,
+        name: &str,
+        before: Option<u64>,
+        limit: Option<u64>,
+    ) {
+        let member = self.reads_as(id, name);
+        let limits = &self.config.limits;
+        let read = Read {
+            channel: name.into(),
+            start: Start::Before(before.unwrap_or(u64::MAX)),
+            member,
+            limit: limit.unwrap_or(DEFAULT_LIMIT as u64).min(limits.page_messages as u64) as usize,
+            bytes: limits.page_size,
+            watch: false,
+        };
+        let session = self.conns.open(id);
+        session.busy = Busy::Reading;
+        session.requests += 1;
+        self.pages.ask(read, Asker::History(id));
+    }
+
+    /// There is no frame if the store gave another `reply` than a page.
+    fn on_history_page(&mut self, id: ConnId, channel: &str, reply: &Reply, frame: Option<Bytes>) {
+        let Some(session) = self.conns.session(id) else { return };
+        session.busy = Busy::No;
+        session.requests -= 1;
+        match frame {
+            Some(frame) => self.write_shared(id, frame),
+            None if matches!(reply, Reply::NotMember) => {
+                self.send_error(id, Some("history"), Some(channel), 403, MAY_NOT_READ);
+            }
+            None => self.store_away(id, None),
+        }
+        self.unpark(id);
+    }
+
     pub(super) fn send_pages(&mut self) {
         while self.pages.can_send()
             && let Some(read) = self.pages.unsent.pop_front()

@@ -1,19 +1,14 @@
-//! Starting and ending subscriptions, and `history`.
-
-use bytes::Bytes;
+//! Starting and ending subscriptions.
 
 use super::access::Pass;
 use super::channels::ChannelKey;
-use super::conn::{Busy, ConnId};
+use super::conn::ConnId;
 use super::cursor::Window;
 use super::input::Served;
 use super::link::SessionStep;
-use super::pages::Asker;
 use super::{Gateway, sorted};
-use crate::api::DEFAULT_LIMIT;
 use crate::position::Position;
-use crate::rights::MAY_NOT_READ;
-use crate::store::{Cursor, Page, Read, Reply, Request, Start};
+use crate::store::{Cursor, Page, Read, Request, Start};
 use crate::wire::inbound::Subscribe;
 use crate::wire::outbound::Outbound;
 
@@ -136,50 +131,6 @@ impl Gateway {
             None => self.leave_seat(id, channel),
         }
         self.send(id, &Outbound::Unsubscribed { channel });
-    }
-
-    pub(super) fn on_history(
-        &mut self,
-        id: ConnId,
-        name: &str,
-        before: Option<u64>,
-        limit: Option<u64>,
-    ) {
-        let member = self.reads_as(id, name);
-        let limits = &self.config.limits;
-        let read = Read {
-            channel: name.into(),
-            start: Start::Before(before.unwrap_or(u64::MAX)),
-            member,
-            limit: limit.unwrap_or(DEFAULT_LIMIT as u64).min(limits.page_messages as u64) as usize,
-            bytes: limits.page_size,
-            watch: false,
-        };
-        let session = self.conns.open(id);
-        session.busy = Busy::Reading;
-        session.requests += 1;
-        self.pages.ask(read, Asker::History(id));
-    }
-
-    /// There is no frame if the store gave another `reply` than a page.
-    pub(super) fn on_history_page(
-        &mut self,
-        id: ConnId,
-        channel: &str,
-        reply: &Reply,
-        frame: Option<Bytes>,
-    ) {
-        let Some(session) = self.conns.session(id) else { return };
-        session.busy = Busy::No;
-        session.requests -= 1;
-        match frame {
-            Some(frame) => self.write_shared(id, frame),
-            None if matches!(reply, Reply::NotMember) => {
-                self.send_error(id, Some("history"), Some(channel), 403, MAY_NOT_READ);
-            }
-            None => self.store_away(id, None),
-        }
-        self.unpark(id);
     }
 
     pub(super) fn sub_of(&mut self, id: ConnId, name: &str) -> Option<SubKey> {
