@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+use crate::hash::digest;
 use crate::position::Position;
 use crate::refusal::Refusal;
 
@@ -175,14 +176,4 @@ impl Mark {
             Outcome::Refused(Refusal::KeyReused)
         }
     }
-}
-
-/// 128 bits of SHA-256 over `parts`, each with its length so that they cannot run together.
-pub(crate) fn digest(parts: &[&[u8]]) -> [u8; 16] {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update((part.len() as u32).to_le_bytes());
-        hash.update(part);
-    }
-    *hash.finalize().first_chunk().expect("SHA-256 has 32 bytes")
 }

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rand::Rng;
 use subtle::ConstantTimeEq;
 
-use crate::dedup::digest;
+use crate::hash::digest;
 use crate::id::SessionId;
 
 /// Names a session and proves the right to resume it. It does not depend on the token secret, so

@@ -12,7 +12,7 @@ use super::body::Body;
 use super::history::Request;
 use super::{Client, Delivery, Error, Event, Message, Publish, Stored, Subscribe, Ticket};
 use crate::call;
-use crate::dedup::digest;
+use crate::hash::digest;
 use crate::id::MessageId;
 use crate::name::Name;
 use crate::time::Instant;

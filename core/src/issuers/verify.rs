@@ -7,7 +7,7 @@ use super::keys::Algorithm;
 use super::template::{self, Filling};
 use super::{Audience, Issuer, Issuers, KeySet};
 use crate::config::Tokens;
-use crate::dedup::digest;
+use crate::hash::digest;
 use crate::rights::{Right, Rights};
 use crate::time::WallTime;
 use crate::token::claims::{self, RawClaims, claim, missing};

@@ -17,7 +17,7 @@ use serde::Serialize;
 use sha2::Sha256;
 
 use crate::config::Tokens;
-use crate::dedup::digest;
+use crate::hash::digest;
 use crate::name::Name;
 use crate::rights::Rights;
 use crate::time::WallTime;

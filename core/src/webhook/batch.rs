@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{Post, PostId, Secrets, Traced, dead, preamble};
-use crate::dedup::digest;
+use crate::hash::digest;
 use crate::id::MessageId;
 use crate::name::Name;
 use crate::position::Gap;
