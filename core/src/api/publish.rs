@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::{self, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 use utoipa::ToSchema;
 
@@ -22,8 +21,9 @@ use crate::wire::{Draft, Field, Fields, json, outbound};
 /// The usual length of a [`Receipt`] as JSON.
 const RECEIPT_BYTES: usize = 48;
 
+// This and `BatchResult` are written by hand. Their `serde` attributes shape the schema.
 /// Where a message is stored.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, ToSchema)]
 pub struct Receipt {
     /// The message's position.
     #[serde(flatten)]
@@ -34,7 +34,7 @@ pub struct Receipt {
 }
 
 /// What became of one entry of a batch.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, ToSchema)]
 #[serde(untagged)]
 pub enum BatchResult {
     /// It is stored.
