@@ -193,7 +193,8 @@ impl World {
                 0 => Answer::Stored(receipt.place()),
                 // The try that got no answer may still be on its way to the store.
                 507 if is_repeat => Answer::Unknown,
-                code => Answer::NotStored(code),
+                code @ (422 | 507) => Answer::NotStored(code),
+                _ => return self.malformed(body),
             };
             self.check.answered(message, answer);
         }
