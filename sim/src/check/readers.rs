@@ -37,6 +37,8 @@ struct Skipped {
     from: Follower,
     to: Place,
     reason: Reason,
+    /// Whether an erasure had been asked for that covers its end.
+    is_erased: bool,
     peer: Option<usize>,
     time: Time,
 }
@@ -102,8 +104,10 @@ impl Checker {
             self.tally.add(Situation::ErasedGap, is_erased.into());
             self.tally.add(Situation::HiddenFromMember, (is_hidden && !is_erased).into());
         }
-        if !is_withheld {
-            self.readers.gaps.push(Skipped { from, to, reason, peer: self.peer, time: self.now });
+        // Before a reset, the erasure may have been one of the lost log.
+        if !is_withheld || (reason == Reason::Reset && !is_hidden) {
+            let (peer, time) = (self.peer, self.now);
+            self.readers.gaps.push(Skipped { from, to, reason, is_erased, peer, time });
         }
     }
 
@@ -204,7 +208,8 @@ impl Checker {
 
     /// No gap may have passed over a message that the reader could have had.
     pub(crate) fn audit_gaps(&mut self) {
-        for Skipped { from, to, reason, peer, time } in std::mem::take(&mut self.readers.gaps) {
+        for gap in std::mem::take(&mut self.readers.gaps) {
+            let Skipped { from, to, reason, is_erased, peer, time } = gap;
             let Some(log) = self.readers.finals.get(&from.channel) else { continue };
             let message = self.message_with(to.id);
             let was_lost = match (from.channel, reason) {
@@ -217,6 +222,8 @@ impl Checker {
                     let is_old = |message| self.begun(message) + (Channel::BRIEF - 1) * MS <= time;
                     message.is_none_or(is_old) || self.was_skewed()
                 }
+                // A reset may end at what was erased, which only another rollback can bring back.
+                _ if is_erased && (to.offset <= log.floor || self.rollbacks.len() > 1) => true,
                 // After a reset it goes on with the oldest message that is newer than the reader's.
                 (channel, _) => {
                     to.id <= from.at.id || channel.expires() || !self.survives(channel, to)
@@ -232,5 +239,29 @@ impl Checker {
                 from.at
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Promise;
+    use super::*;
+    use crate::plan::Setup;
+
+    #[test]
+    fn an_erasure_excuses_a_reset_only_if_the_message_is_gone() {
+        let (channel, to) = (Channel::Room(0), Place { offset: 1, id: 20 });
+        let broken = |log: Final| {
+            let mut check = Checker::new(None, &Setup::default());
+            check.erasure_asked(channel, 5);
+            check.rolled_back(0);
+            let mut reader = Follower { channel, at: Place { offset: 9, id: 10 } };
+            check.skip(&mut reader, Reason::Reset, to);
+            check.readers.finals.insert(channel, log);
+            check.audit_gaps();
+            check.violation.map(|violation| violation.promise)
+        };
+        assert_eq!(broken(Final { floor: 1, ids: [].into() }), None);
+        assert_eq!(broken(Final { floor: 0, ids: [(1, 20)].into() }), Some(Promise::NoSilentGap));
     }
 }
