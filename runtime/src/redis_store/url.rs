@@ -9,7 +9,8 @@ const HINT: &str = "write redis://[USER:PASSWORD@]HOST[:PORT][/DB], with rediss:
     redis+sentinel://[USER:PASSWORD@]HOST[:PORT],…/NAME[/DB]; in a password, write / ? # and % as \
     %2F %3F %23 and %25";
 
-/// Where Redis is. Neither `Display` nor `Debug` shows a password.
+/// Where Redis is. Neither `Display` nor `Debug` shows a password. A takeover tells one store from
+/// another by what they show.
 #[derive(Clone)]
 pub struct RedisUrl {
     /// Under Sentinel its host and port are still to be replaced.
@@ -72,10 +73,15 @@ impl FromStr for RedisUrl {
 impl fmt::Display for RedisUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.sentinels.is_empty() {
-            return write!(f, "Redis at {}", self.primary.addr());
+            write!(f, "Redis at {}", self.primary.addr())?;
+        } else {
+            let sentinels = Vec::from_iter(self.sentinels.iter().map(|it| it.addr().to_string()));
+            write!(f, "Redis {:?} through Sentinel at {}", self.service, sentinels.join(", "))?;
         }
-        let sentinels = Vec::from_iter(self.sentinels.iter().map(|it| it.addr().to_string()));
-        write!(f, "Redis {:?} through Sentinel at {}", self.service, sentinels.join(", "))
+        match self.primary.redis_settings().db() {
+            0 => Ok(()),
+            db => write!(f, " (database {db})"),
+        }
     }
 }
 

@@ -4,6 +4,8 @@ use rustix::process::Signal;
 
 use super::Kept;
 use super::relay::Relay;
+use crate::cluster::node;
+use crate::support::redis::Redis;
 use crate::support::*;
 
 const STEPS: [&str; 8] = ["hello", "offer", "go", "parcel", "api", "end", "ready", "commit"];
@@ -202,4 +204,14 @@ fn a_process_with_too_few_descriptors_is_refused_or_finds_out() {
     assert_mentions(&fails(&mut command), &["122 connections", "ulimit -n"]);
     crowd.iter_mut().for_each(Conn::expect_nothing);
     scene.assert_unbroken();
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn another_database_of_the_same_redis_is_another_store() {
+    let redis = Redis::durable();
+    let (old, other) = (node(&redis.url(), ""), format!("{}/1", redis.url()));
+    let complaint = fails(old.home.successor().args(["--redis-url", &other]));
+    assert_mentions(&complaint, &["database 1", "a stop and a start"]);
+    old.post("c", 1);
 }
