@@ -102,11 +102,10 @@ impl RedisStore {
     ) -> Result<Self> {
         let mut store = Self::inherit(settings, config, shards, now)?;
         store.enrol()?;
-        store.must_enrol = false;
         Ok(store)
     }
 
-    /// [`open`](Self::open) for a takeover, which may yet fail: nothing is written until the store is
+    /// [`open`](Self::open) for a start that may yet fail: nothing is written until the store is
     /// first used.
     pub fn inherit(
         settings: &RedisSettings,
@@ -243,7 +242,6 @@ impl RedisStore {
         }
         if self.must_enrol {
             self.enrol().inspect_err(|error| self.fail(error, Duration::ZERO)).ok()?;
-            self.must_enrol = false;
         }
         work(self).inspect_err(|error| self.fail(error, Duration::ZERO)).ok()
     }

@@ -81,7 +81,7 @@ impl Node {
 
 impl RedisStore {
     /// What a start writes.
-    pub(super) fn enrol(&mut self) -> Result<()> {
+    pub(crate) fn enrol(&mut self) -> Result<()> {
         let config = self.node.config.clone();
         config.webhooks.iter().try_for_each(|hook| self.enrol_webhook(hook))?;
         let known = self.work(|draft| {
@@ -104,7 +104,9 @@ impl RedisStore {
                 }
             }
             draft.touch()
-        })
+        })?;
+        self.must_enrol = false;
+        Ok(())
     }
 
     /// Drops its cursors in the channels that it no longer follows.

@@ -24,7 +24,7 @@ const BURIAL: (Duration, Duration) = (Duration::from_secs(5), Duration::from_mil
 
 /// What gives a starting server its right to the data directory.
 enum Title {
-    Own(Lock, Box<store_thread::Opened>),
+    Own(Lock),
     From(Predecessor),
 }
 
@@ -76,25 +76,27 @@ impl Server {
         };
         // To the store, the webhooks are shards that come after the others.
         let askers = threads + webhooks.len();
+        let dial = || store_thread::dial(&settings.redis, config.clone(), askers);
         let open = |is_inherited| {
-            store_thread::open(
-                &settings.redis,
-                &dir.database(),
-                config.clone(),
-                askers,
-                is_inherited,
-            )
+            store_thread::open(&dir.database(), config.clone(), askers, is_inherited)
         };
         let find = || Predecessor::find(&settings.data_dir, terms.clone()).transpose();
         let title = match settings.takeover.then(find).flatten().transpose()? {
             Some(predecessor) => Title::From(predecessor),
-            None => Title::Own(dir.lock()?, Box::new(open(false)?)),
+            None => Title::Own(dir.lock()?),
         };
+        let is_successor = matches!(title, Title::From(_));
+        let mut store = if is_successor { None } else { dial()? };
+        let must_open = store.is_none() && !is_successor;
+        if must_open {
+            // New secrets take space too.
+            store_thread::open_disk(&dir.database())?;
+        }
         let key = dir.secret_or_new(settings.secret, settings.old_secret)?;
         let api_key = dir.api_keys_or_new(settings.api_key, settings.old_api_key)?;
         let inherited = match &title {
             Title::From(predecessor) => predecessor.listeners.each_ref().map(Some),
-            Title::Own(..) => [None; 2],
+            Title::Own(_) => [None; 2],
         };
         let bind = |addr, inherited| {
             Port::bind(addr, settings.reuse_port, inherited, threads, &config.timeouts)
@@ -102,6 +104,10 @@ impl Server {
         let (clients, client_doors) = bind(settings.listen, inherited[0])?;
         let (api, api_doors) = bind(settings.api_listen, inherited[1])?;
         let (listeners, lobby) = ([clients.share()?, api.share()?], api.lobby.clone());
+        // Opening applies the webhooks' patterns, which a start with a bad secret or address must not.
+        if must_open {
+            store = Some(open(false)?);
+        }
 
         let new_shard = |_| Shard::new(config.clone(), key.clone(), os::random());
         let (shards, handles): (Vec<_>, Vec<_>) = (0..threads).map(new_shard).unzip();
@@ -133,8 +139,8 @@ impl Server {
             None => handles[index].deliver(events),
             Some(webhook) => webhooks[webhook].deliver(events),
         };
-        let store = custody.clone();
-        server.spawn("store".into(), move || store.serve(&requests, deliver))?;
+        let place = custody.clone();
+        server.spawn("store".into(), move || place.serve(&requests, deliver))?;
         server.spawn_webhooks(drivers, &to_store)?;
         let mut ports = Some([clients, api]);
         for (index, ((shard, door), api_door)) in
@@ -165,15 +171,16 @@ impl Server {
         let enthrone = server.spawn_incumbent(incumbent)?;
         server.meet_peers(&settings.redis)?;
 
-        let is_successor = matches!(title, Title::From(_));
         let (lock, store, successors) = match title {
-            Title::Own(lock, store) => {
+            Title::Own(lock) => {
+                let mut store = store.expect("it has been dialled or opened");
                 server.leave_word()?;
-                (lock, *store, takeover::listen(&settings.data_dir))
+                store.enrol()?;
+                (lock, store, takeover::listen(&settings.data_dir))
             }
             Title::From(mut predecessor) => {
                 predecessor.receive(&server.shards, server.secure.clients.as_ref(), &lobby)?;
-                let store = open(true)?;
+                let store = dial()?.map_or_else(|| open(true), Ok)?;
                 let (lock, successors) = predecessor.confirm()?;
                 (lock, store, Some(successors))
             }

@@ -29,7 +29,8 @@ pub(super) struct Opened {
 
 enum Either {
     Embedded(Box<Embedded>),
-    Redis(Box<RedisStore>),
+    /// With its name in errors.
+    Redis(Box<RedisStore>, String),
 }
 
 struct Embedded {
@@ -53,23 +54,33 @@ pub(super) fn describe(redis: &RedisSettings) -> String {
     }
 }
 
-/// Redis if that has a URL, or else the database at `path`. One that `is_inherited` is only read
-/// until it is in custody.
-pub(super) fn open(
+/// Redis, if that has a URL. It is only read until it is [enrolled](Opened::enrol) or in custody.
+pub(super) fn dial(
     redis: &RedisSettings,
+    config: Arc<Config>,
+    shards: usize,
+) -> Result<Option<Opened>, Error> {
+    let Some(url) = &redis.url else { return Ok(None) };
+    let (origin, server) = (std::time::Instant::now(), url.to_string());
+    match RedisStore::inherit(redis, config, shards, now(origin)) {
+        Ok(store) => Ok(Some(Opened { store: Either::Redis(store.into(), server), origin })),
+        Err(source) => Err(Error::Redis { server, source }),
+    }
+}
+
+/// The disk of the database at `path`, which gives up its reserve if a start could need the space.
+pub(super) fn open_disk(path: &Path) -> Result<RealDisk, Error> {
+    RealDisk::open(path).map_err(Error::io("open the disk's reserve"))
+}
+
+/// The database at `path`. One that `is_inherited` is only read until it is in custody.
+pub(super) fn open(
     path: &Path,
     config: Arc<Config>,
     shards: usize,
     is_inherited: bool,
 ) -> Result<Opened, Error> {
-    let origin = std::time::Instant::now();
-    if let Some(url) = &redis.url {
-        let open = if is_inherited { RedisStore::inherit } else { RedisStore::open };
-        let store = open(redis, config, shards, now(origin));
-        let store = store.map_err(|source| Error::Redis { server: url.to_string(), source })?;
-        return Ok(Opened { store: Either::Redis(store.into()), origin });
-    }
-    let disk = Some(RealDisk::open(path).map_err(Error::io("open the disk's reserve"))?);
+    let (origin, disk) = (std::time::Instant::now(), Some(open_disk(path)?));
     let open = if is_inherited { Store::inherit } else { Store::open };
     let store = open(path, config, shards, u64::from_ne_bytes(os::random()), now(origin));
     let store = store.map_err(|source| Error::Store { path: path.into(), source })?;
@@ -78,11 +89,18 @@ pub(super) fn open(
 }
 
 impl Opened {
+    /// Writes this start's settings to Redis, which drops the cursors that its webhooks no longer
+    /// follow. The embedded store did that when it was opened.
+    pub(super) fn enrol(&mut self) -> Result<(), Error> {
+        let Either::Redis(store, server) = &mut self.store else { return Ok(()) };
+        store.enrol().map_err(|source| Error::Redis { server: server.clone(), source })
+    }
+
     /// The last step of a start, whose own files may have needed the disk's reserve. Other nodes'
     /// notices wake the store's thread with an empty batch, for as long as a shard has `batches`.
     pub(super) fn begin(mut self, batches: Weak<Batches>) -> Self {
         match &mut self.store {
-            Either::Redis(store) => {
+            Either::Redis(store, _) => {
                 store.set_bell(move || _ = batches.upgrade().map(|it| it.send((0, Vec::new()))));
             }
             Either::Embedded(embedded) => {
@@ -109,7 +127,7 @@ impl Opened {
                 deliver(embedded.store.execute(now(), requests));
                 embedded.store.next_deadline()
             }
-            Either::Redis(store) => {
+            Either::Redis(store, _) => {
                 deliver(store.execute(now(), requests));
                 if store.next_deadline() <= now().mono {
                     deliver(store.keep_up(now()));
@@ -123,7 +141,7 @@ impl Opened {
 
 impl Drop for Opened {
     fn drop(&mut self) {
-        if let Either::Redis(store) = &mut self.store {
+        if let Either::Redis(store, _) = &mut self.store {
             store.resign();
         }
     }

@@ -114,3 +114,12 @@ fn nodes_share_their_addresses_only_with_reuse_port_and_either_can_leave() {
     assert!(a.process.wait().success());
     (0..10).for_each(|_| b.reader("c", json!({"last": 1})).expect_messages([1]));
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_redis_that_refuses_writes_fails_the_start_with_its_cause() {
+    let (redis, home) = (Redis::durable(), Home::new(""));
+    redis.run("CONFIG SET min-replicas-to-write 1");
+    let complaint = fails(home.serve().args(["--redis-url", &redis.url()]));
+    assert_mentions(&complaint, &["cannot use Redis at", "Not enough good replicas"]);
+}

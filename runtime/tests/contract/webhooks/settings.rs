@@ -74,3 +74,20 @@ fn https_delivers_only_to_a_backend_whose_certificate_is_trusted() {
     server.await_webhook_metric("delivered_total", 1);
     assert_mentions(&backend.stdout(), &["private"]);
 }
+
+#[test]
+fn a_start_that_fails_drops_nothing_that_its_patterns_leave_out() {
+    let (server, backend) = super::start("");
+    server.post("a", 1);
+    let (home, taken) = (server.kill(), backend.address.to_string());
+    home.configure(&backend.config("").replace("'*'", "'b'"));
+    assert_mentions(&fails(home.serve().env("MOORLINE_SECRET", "short")), &["32"]);
+    let mut serve = home.moorline(&["serve", "--config", "test.toml", "--data-dir", "data"]);
+    serve.args(["--listen", ANY_PORT, "--api-listen", &taken]);
+    assert_mentions(&fails(home.equip(&mut serve)), &["in use"]);
+
+    let backend = Backend::new();
+    home.configure(&backend.config(""));
+    let _server = home.start();
+    assert_like!(backend.next().body(), {"messages": [{"channel": "a", "offset": 1}]});
+}
