@@ -76,7 +76,6 @@ impl Server {
         };
         // To the store, the webhooks are shards that come after the others.
         let askers = threads + webhooks.len();
-        let dial = || store_thread::dial(&settings.redis, config.clone(), askers);
         let open = |is_inherited| {
             store_thread::open(&dir.database(), config.clone(), askers, is_inherited)
         };
@@ -86,7 +85,8 @@ impl Server {
             None => Title::Own(dir.lock()?),
         };
         let is_successor = matches!(title, Title::From(_));
-        let mut store = if is_successor { None } else { dial()? };
+        // Early, so that no client waits for it: on a shared port, or in a takeover's pause.
+        let mut store = store_thread::dial(&settings.redis, config.clone(), askers)?;
         let must_open = store.is_none() && !is_successor;
         if must_open {
             // New secrets take space too.
@@ -180,7 +180,7 @@ impl Server {
             }
             Title::From(mut predecessor) => {
                 predecessor.receive(&server.shards, server.secure.clients.as_ref(), &lobby)?;
-                let store = dial()?.map_or_else(|| open(true), Ok)?;
+                let store = store.map_or_else(|| open(true), Ok)?;
                 let (lock, successors) = predecessor.confirm()?;
                 (lock, store, Some(successors))
             }

@@ -215,3 +215,14 @@ fn another_database_of_the_same_redis_is_another_store() {
     assert_mentions(&complaint, &["database 1", "a stop and a start"]);
     old.post("c", 1);
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn redis_is_dialled_before_any_client_is_paused() {
+    let redis = Redis::durable();
+    let old = node(&redis.url(), "");
+    let (mut relay, _new) =
+        Relay::start(&old.home, old.home.successor().args(["--redis-url", &redis.url()]));
+    let _go = relay.hold("go");
+    assert_eq!(redis.ask::<(String, u32)>("PUBSUB NUMSUB moorline:0:all").1, 2);
+}
