@@ -31,7 +31,7 @@ impl Bell {
         _ = self.0.set(Box::new(ring));
     }
 
-    fn ring(&self) {
+    pub(super) fn ring(&self) {
         self.0.get().into_iter().for_each(|ring| ring());
     }
 }
@@ -149,6 +149,8 @@ impl Shared {
         let mut answer = None;
         // The link may have been given up while notices still come.
         while Arc::strong_count(&self.mailbox) > 1 {
+            // Even an interrupted read ends the link. The redis crate takes it for a reply that is
+            // still to come, so another try would skip the next message.
             let Value::Array(parts) = connection.recv_response()?.extract_error()? else {
                 continue;
             };

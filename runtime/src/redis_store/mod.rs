@@ -47,7 +47,7 @@ use crate::store::ShardId;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The pause after Redis could not be reached, in which requests fail at once.
+/// The pause after a dial or an enrolment has failed, in which requests fail at once.
 const REDIAL: Duration = Duration::from_millis(200);
 
 /// One node's way to the store that all nodes share. Like the embedded store it blocks, and is
@@ -219,7 +219,7 @@ impl RedisStore {
         Ok(is_alone)
     }
 
-    /// Runs `work` with Redis connected. Any failure ends the link, since it may be the wrong server.
+    /// Runs `work` with Redis connected. A failure ends the link if it may be the wrong server.
     fn with_link<V>(&mut self, now: Now, work: impl FnOnce(&mut Self) -> Result<V>) -> Option<V> {
         // It goes by the latest clock of any node, so that they do not drift apart.
         let latest = self.seen.header.clock.steady;
@@ -241,13 +241,27 @@ impl RedisStore {
             self.watchers.tell(Topic::All, || Notice::Doubt);
         }
         if self.must_enrol {
-            self.enrol().inspect_err(|error| self.fail(error, Duration::ZERO)).ok()?;
+            self.enrol().inspect_err(|error| self.fail(error, REDIAL)).ok()?;
         }
-        work(self).inspect_err(|error| self.fail(error, Duration::ZERO)).ok()
+        match work(self) {
+            Ok(value) => return Some(value),
+            // Redis has answered every call, and no notice is lost.
+            Err(error @ (Error::Contended | Error::Damaged(_))) => {
+                self.note_trouble(&error, Duration::ZERO);
+                // Those that wait were not taken, and have rung already.
+                self.dialler.bell.ring();
+            }
+            Err(error) => self.fail(&error, Duration::ZERO),
+        }
+        None
     }
 
     fn fail(&mut self, error: &Error, pause: Duration) {
         self.link = None;
+        self.note_trouble(error, pause);
+    }
+
+    fn note_trouble(&mut self, error: &Error, pause: Duration) {
         let cause = error.to_string();
         if self.trouble.as_ref().is_none_or(|(last, _)| *last != cause) {
             tracing::error!(

@@ -5,16 +5,24 @@ mod nodes;
 mod replicas;
 mod servers;
 
+use moorline::redis_store::{RedisSettings, RedisStore};
 use moorline_core::config::Config;
 use moorline_core::store::presence::{Change, Lease, Seating};
 
-use crate::backend::{self, Place};
+use crate::backend::{self, Backend, Place};
 use crate::rig::*;
 
 impl Rig {
     fn at(place: Place, config: Config) -> Self {
         let config = std::sync::Arc::new(config);
         Self::around(place.open(config.clone(), START), config, START)
+    }
+
+    /// A node that enrols when it is first used, as after a takeover.
+    fn inheriting(place: Place, config: Config) -> Self {
+        let config = std::sync::Arc::new(config);
+        let store = RedisStore::inherit(&place.settings, config.clone(), 1, START).unwrap();
+        Self::around(Backend::Redis(store.into(), place.into()), config, START)
     }
 
     /// Another node of the same store, with this number.
@@ -52,6 +60,6 @@ fn with_rules(rules: serde_json::Value) -> Config {
 }
 
 /// Why a store with these settings does not open.
-fn refusal(settings: &moorline::redis_store::RedisSettings) -> String {
+fn refusal(settings: &RedisSettings) -> String {
     backend::open(settings, Default::default(), START).map(drop).unwrap_err().to_string()
 }

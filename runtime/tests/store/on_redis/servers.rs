@@ -1,6 +1,7 @@
 //! Which servers are refused, how one is reached, and going on after it was away.
 
 use std::fs;
+use std::time::Instant;
 
 use moorline::redis_store::RedisSettings;
 use moorline_core::config::Config;
@@ -159,4 +160,28 @@ fn after_a_kill_or_lost_scripts_all_that_was_answered_is_there_and_watches_hold(
     let events = rig.execute(vec![again]);
     assert!(matches!(events[..], [_, Event::Notice(Notice::Appended(..))]), "{events:?}");
     assert_eq!(rig.kept("c"), ["1", "2"]);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_damaged_record_fails_its_request_and_leaves_the_link_alone() {
+    let mut rig = Rig::at(Place::new(), Config::default());
+    let place = rig.store.place().clone();
+    place.server.run(&format!("HSET {}channels bad\0 x", place.settings.prefix));
+    let events = rig.execute(vec![Request::Describe("bad".into())]);
+    assert!(matches!(events[..], [Event::Reply(Reply::Failed)]), "{events:?}");
+    assert!(rig.notices().is_empty() && !rig.fails("x"));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn an_enrolment_that_fails_is_not_tried_again_at_once() {
+    let mut rig = Rig::inheriting(Place::new(), Config::default());
+    rig.allow_writes(false);
+    let began = Instant::now();
+    let notices = (0..20).flat_map(|_| rig.notices());
+    let redials = notices.filter(|it| matches!(it, Notice::Doubt)).count() as u128;
+    assert!(redials <= began.elapsed().as_millis() / 200, "{redials}");
+    rig.allow_writes(true);
+    rig.publish_at_last("x");
 }
