@@ -113,6 +113,8 @@ impl RedisStore {
     fn enrol_webhook(&mut self, hook: &Webhook) -> Result<()> {
         let (field, now) = (Key::Webhooks.at(&hook.name), Patterns(patterns(hook).into()));
         let mut is_done = self.work(|draft| draft.get(&field))?.as_ref() == Some(&now);
+        // A try that failed has left the scan beyond cursors that it did not drop.
+        self.sweep.scans.remove(&Key::Backlog);
         while !is_done {
             let cursors = self.scan::<Bytes>(Key::Backlog, ROWS)?;
             is_done = self.sweep.scans[&Key::Backlog].0 == 0;

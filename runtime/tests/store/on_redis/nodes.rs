@@ -232,3 +232,17 @@ fn a_batch_may_have_more_channels_keys_and_runs_than_one_command_takes() {
         Outcome::Duplicate(inside!(outcomes[9008], Outcome::Stored))
     );
 }
+
+#[test]
+#[ignore = "needs Redis"]
+fn an_enrolment_that_is_tried_again_skips_no_cursor() {
+    let mut old = Rig::at(Place::new(), hooked(&["*"]));
+    let names = Vec::from_iter((0..2000).map(|n| n.to_string()));
+    old.append(None, &Vec::from_iter(names.iter().map(|name| (&**name, "x", None))));
+    let mut new = Rig::inheriting(old.store.place().clone(), hooked(&["other"]));
+    new.allow_writes(false);
+    assert!(new.fails("x"));
+    new.allow_writes(true);
+    new.publish_at_last("x");
+    assert_eq!(new.lag(), [0, 0, 0]);
+}
