@@ -70,6 +70,12 @@ impl Ledger for Draft<'_> {
     }
 
     fn take_room(&mut self, body: usize) -> bool {
-        self.node.space.room.is_none_or(|room| self.effects.appends.bytes + (body as u64) < room)
+        let appends = &mut self.effects.appends;
+        let promised = appends.promised.max(appends.bytes) + body as u64;
+        let fits = self.node.space.room.is_none_or(|room| promised < room);
+        if fits {
+            appends.promised = promised;
+        }
+        fits
     }
 }

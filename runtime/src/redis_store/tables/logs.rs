@@ -38,6 +38,8 @@ pub(in crate::redis_store) struct Appends {
     pub messages: u64,
     /// About what they take in Redis.
     pub bytes: u64,
+    /// The same, as of the last message that was given room, which may be yet to be pushed.
+    pub(super) promised: u64,
     /// The marks left, with positions that may be provisional.
     pub(super) marks: HashMap<[u8; 16], Left>,
     /// Channels with their floors raised.

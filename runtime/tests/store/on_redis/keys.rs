@@ -5,10 +5,12 @@ use std::fs;
 use moorline_core::config::Config;
 use moorline_core::events::Kind;
 use moorline_core::refusal::Refusal;
+use moorline_core::store::backlog::{Ask, Told};
 use serde_json::json;
 
 use super::{refusal, with_rules};
 use crate::backend::Place;
+use crate::backlog::{after, hooked, steps};
 use crate::redis::Redis;
 use crate::rig::*;
 
@@ -97,6 +99,20 @@ fn near_maxmemory_publishes_are_refused_and_all_else_goes_on_until_there_is_room
     server.run("CONFIG SET maxmemory 8mb");
     rig.pass(DAY + HOUR);
     rig.publish("c", &data);
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn a_webhooks_response_needs_room_for_all_its_messages_together() {
+    let place = Place::of(Redis::with("maxmemory 8mb\nappendonly yes\nappendfsync always"));
+    let (mut rig, data) = (Rig::at(place, hooked(&["c"])), "x".repeat(100_000));
+    rig.publish("c", "1");
+    let taken = steps(&rig.fetch(after("", 9))[0]);
+    let response = inside!(rig.batch(None, &[("out", &*data, None); 70]), Request::Append);
+    let reply =
+        rig.ask(Request::Backlog("hook".into(), Ask::Advance(taken.clone(), response).into()));
+    assert!(matches!(reply, Reply::Backlog(Told::NoRoom)));
+    assert!(rig.advance(taken));
 }
 
 #[test]
