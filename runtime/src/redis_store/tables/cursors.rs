@@ -10,19 +10,23 @@ use crate::redis_store::draft::{Draft, Step};
 use crate::redis_store::layout::{Field, Key, Place};
 use crate::redis_store::snapshot::Span;
 
+/// The cursors that an inquiry reads first. Each page has four times as many as the one before,
+/// since each costs a round, after which the draft is made again from its start.
+const FIRST_PAGE: usize = 128;
+
 fn field(channel: &str, cursor: &Cursor) -> Field {
     Key::Cursors.at((channel, cursor.user.as_deref().unwrap_or_default(), &cursor.name))
 }
 
 impl Draft<'_> {
-    /// The cursors in part of [`Key::CursorsByChannel`] that `count`.
+    /// The cursors that `count` among these members of [`Key::CursorsByChannel`].
     fn cursors_among(
         &mut self,
-        span: Span,
+        members: Vec<(Name, Name, Name)>,
         counts: impl Fn(&Cursor) -> bool,
     ) -> Step<Vec<(Cursor, Position)>> {
         let mut found = Vec::new();
-        for (channel, user, name) in self.list::<(Name, Name, Name)>(span)? {
+        for (channel, user, name) in members {
             let cursor = Cursor { user: Some(user).filter(|user| !user.is_empty()), name };
             if counts(&cursor) {
                 found.extend(self.cursor(&channel, &cursor)?.map(|at| (cursor, at)));
@@ -62,7 +66,8 @@ impl Cursors for Draft<'_> {
     }
 
     fn cursors_in(&mut self, channel: &str) -> Step<Vec<(Cursor, Position)>> {
-        self.cursors_among(Span::within(Key::CursorsByChannel, channel), |_| true)
+        let members = self.list(Span::within(Key::CursorsByChannel, channel))?;
+        self.cursors_among(members, |_| true)
     }
 
     fn cursors_of(&mut self, user: &str) -> Step<Vec<(Name, Name, Position)>> {
@@ -85,11 +90,20 @@ impl Cursors for Draft<'_> {
             Some(user) => Span::within(Key::CursorsByChannel, (&inquiry.channel, user)),
             None => Span::within(Key::CursorsByChannel, &inquiry.channel),
         };
-        let found = self.cursors_among(span, |it| {
+        let counts = |it: &Cursor| {
             it.user.is_some()
                 && inquiry.cursor.as_ref().is_none_or(|name| *name == it.name)
                 && passed.is_none_or(|passed| (&it.user, &it.name) > (&passed.user, &passed.name))
-        })?;
-        Ok(found.into_iter().find(|(_, at)| at.offset >= inquiry.message.offset))
+        };
+        let mut page = span.most(FIRST_PAGE);
+        loop {
+            let (most, members) = (page.most, self.list::<(Name, Name, Name)>(page.clone())?);
+            let last = members.get(most - 1).cloned();
+            let found = self.cursors_among(members, counts)?;
+            match (found.into_iter().find(|(_, at)| at.offset >= inquiry.message.offset), last) {
+                (None, Some(last)) => page = page.after(last).most(4 * most),
+                (hit, _) => return Ok(hit),
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@ use moorline_core::config::Config;
 use moorline_core::events::Kind;
 use moorline_core::refusal::Refusal;
 use moorline_core::store::backlog::{Ask, Told};
+use moorline_core::store::receipt::{Finding, Inquiry};
 use serde_json::json;
 
 use super::{refusal, with_rules};
@@ -139,4 +140,32 @@ fn stores_under_other_prefixes_or_in_other_databases_share_nothing() {
         assert_eq!(Rig::at(place, Config::default()).publish("c", "x").offset, 1);
     }
     assert!(rig.notices().is_empty() && rig.kept("c").is_empty());
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn an_inquiry_reads_cursors_only_until_one_has_reached_its_message() {
+    let mut config = Config::default();
+    config.quotas.cursors = 1000;
+    let mut rig = Rig::at(Place::new(), config);
+    let (hold, all) = (rig.session("ann"), ["1", "2", "3", "4"].map(|it| rig.publish("c", it)));
+    let ack = |number: usize, to| {
+        let cursor = Cursor { name: format!("{number:03}").into(), ..cursor() };
+        Request::Ack(hold, "c".into(), cursor, to)
+    };
+    rig.execute((0..700).map(|number| ack(number, all[0])).collect());
+    rig.execute(vec![ack(128, all[1]), ack(699, all[2])]);
+    let first_at = |rig: &mut Rig, message| {
+        let inquiry =
+            Inquiry { channel: "c".into(), message, user: None, cursor: None, watch: false };
+        match inside!(rig.ask(Request::Inquire(inquiry)), Reply::Found) {
+            Finding::Acknowledged(cursor) => cursor.name.to_string(),
+            other => format!("{other:?}"),
+        }
+    };
+    assert_eq!(all.map(|it| first_at(&mut rig, it)), ["000", "128", "699", "Unacknowledged"]);
+
+    // Reading this one would fail the request.
+    rig.store.place().server.run("HSET 0:cursors c\0ann\x00699\0 x");
+    assert_eq!(first_at(&mut rig, all[1]), "128");
 }
