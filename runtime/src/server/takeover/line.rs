@@ -10,10 +10,11 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use moorline_core::gateway::handover::{LARGEST_PARCEL, Terms};
-use rustix::io::retry_on_intr;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+    SendAncillaryMessage, SendFlags, recv, recvmsg, sendmsg,
 };
 use serde::{Deserialize, Serialize};
 
@@ -89,9 +90,9 @@ impl Line {
         let mut control = SendAncillaryBuffer::new(&mut space);
         assert!(control.push(SendAncillaryMessage::ScmRights(fds)), "no parcel is larger");
         while !pieces.is_empty() {
-            self.stream.set_write_timeout(Some(self.left()?))?;
+            let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
             let sent =
-                retry_on_intr(|| sendmsg(&self.stream, pieces, &mut control, SendFlags::NOSIGNAL));
+                self.in_time(PollFlags::OUT, || sendmsg(&self.stream, pieces, &mut control, flags));
             IoSlice::advance_slices(&mut pieces, sent?);
             control.clear();
             self.is_garbled = !pieces.is_empty();
@@ -103,10 +104,9 @@ impl Line {
         let (mut lengths, mut space) = ([[0; 8]; 2], [MaybeUninit::uninit(); CONTROL_BYTES]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let mut head = [IoSliceMut::new(lengths.as_flattened_mut())];
-        self.stream.set_read_timeout(Some(self.left()?))?;
-        let got = retry_on_intr(|| {
-            recvmsg(&self.stream, &mut head, &mut control, RecvFlags::CMSG_CLOEXEC)
-        })?;
+        let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+        let got =
+            self.in_time(PollFlags::IN, || recvmsg(&self.stream, &mut head, &mut control, flags))?;
         let mut descriptors = Vec::new();
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(fds) = message {
@@ -117,24 +117,51 @@ impl Line {
         if got.flags.contains(ReturnFlags::CTRUNC) {
             return Err(io::Error::other("this process has reached its open-file limit"));
         }
-        self.stream.read_exact(&mut lengths.as_flattened_mut()[got.bytes..])?;
+        self.read_exact(&mut lengths.as_flattened_mut()[got.bytes..])?;
         let [text, parcel] = lengths.map(u64::from_le_bytes);
-        let message = serde_json::from_slice(&self.read(text)?)?;
-        Ok(Frame { message, parcel: self.read(parcel)?, descriptors })
+        let message = serde_json::from_slice(&self.read_part(text)?)?;
+        Ok(Frame { message, parcel: self.read_part(parcel)?, descriptors })
     }
 
     /// Memory grows with the bytes that come, and not with the `length` that was declared.
-    fn read(&mut self, length: u64) -> io::Result<Vec<u8>> {
+    fn read_part(&mut self, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(length.min(1 << 20) as usize);
-        match (&self.stream).take(length).read_to_end(&mut bytes)? as u64 == length {
+        match self.by_ref().take(length).read_to_end(&mut bytes)? as u64 == length {
             true => Ok(bytes),
             false => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+
+    /// Makes a `call` that does not block, as soon as the stream is `ready` for it. A socket's own
+    /// timeout would start again with each piece that gets through.
+    fn in_time<T>(
+        &self,
+        ready: PollFlags,
+        mut call: impl FnMut() -> Result<T, Errno>,
+    ) -> io::Result<T> {
+        loop {
+            let left = Timespec::try_from(self.left()?).map_err(io::Error::other)?;
+            match call() {
+                Err(Errno::AGAIN) => {}
+                done => return Ok(done?),
+            }
+            match poll(&mut [PollFd::new(&self.stream, ready)], Some(&left)) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
     }
 
     fn left(&self) -> io::Result<Duration> {
         let left = self.deadline.saturating_duration_since(Instant::now());
         if left.is_zero() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
+    }
+}
+
+impl Read for Line {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let call = || recv(&self.stream, &mut *bytes, RecvFlags::DONTWAIT);
+        self.in_time(PollFlags::IN, call).map(|(count, _)| count)
     }
 }
 
@@ -149,13 +176,46 @@ pub(super) fn is_hangup(error: &io::Error) -> bool {
 pub(super) fn explain(error: &io::Error, other: &str) -> String {
     match error.kind() {
         _ if is_hangup(error) => format!("the {other} process has gone"),
-        io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => {
-            format!("the {other} process took too long")
-        }
+        io::ErrorKind::TimedOut => format!("the {other} process took too long"),
         _ => error.to_string(),
     }
 }
 
 pub(super) fn out_of_turn(message: &Message) -> io::Error {
     io::Error::other(format!("{message:?} came out of turn"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::thread;
+
+    use super::*;
+
+    /// A line whose other end takes a `step` many times within its patience.
+    fn opposite(mut step: impl FnMut(&mut UnixStream) -> io::Result<()> + Send + 'static) -> Line {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        thread::spawn(move || {
+            while step(&mut theirs).is_ok() {
+                thread::sleep(Duration::from_millis(10));
+            }
+        });
+        Line::new(ours, Duration::from_millis(200))
+    }
+
+    #[test]
+    fn a_frame_that_trickles_in_gets_no_more_time() {
+        let text = format!("{:300}", r#"{"type":"go"}"#);
+        let frame = [&300u64.to_le_bytes()[..], &[0; 8], text.as_bytes()].concat();
+        let mut bytes = frame.into_iter();
+        let mut line = opposite(move |it| it.write_all(&[bytes.next().unwrap_or_default()]));
+        assert_eq!(line.receive().err().map(|it| it.kind()), Some(io::ErrorKind::TimedOut));
+    }
+
+    #[test]
+    fn a_frame_that_trickles_out_gets_no_more_time() {
+        let mut line = opposite(|it| it.read_exact(&mut [0; 1 << 16]));
+        let sent = line.send(&Message::Parcel, &vec![0; 8 << 20], &[]);
+        assert_eq!(sent.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
 }
