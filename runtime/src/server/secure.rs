@@ -38,12 +38,16 @@ impl Secure {
 
     /// It reads files, so it needs a thread of its own.
     pub(super) async fn keep_current(self) {
+        let mut is_unsaved = false;
         loop {
             tokio::time::sleep(Acceptor::RELOAD_PERIOD).await;
-            if self.ports().filter(|(_, tls)| tls.reload()).count() > 0
-                && let Err(error) = self.save_certificate()
-            {
-                tracing::warn!(%error, "`pub` and `sub` will not know the new certificate");
+            let is_new = self.ports().filter(|(_, tls)| tls.reload()).count() > 0;
+            if is_new || is_unsaved {
+                let saved = self.save_certificate();
+                is_unsaved = saved.is_err();
+                if is_new && let Err(error) = saved {
+                    tracing::warn!(%error, "`pub` and `sub` do not know the new certificate yet");
+                }
             }
         }
     }

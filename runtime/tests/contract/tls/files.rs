@@ -33,6 +33,19 @@ fn a_new_certificate_is_taken_once_its_key_is_there_and_nobody_is_dropped() {
 }
 
 #[test]
+fn the_commands_copy_of_a_new_certificate_is_saved_once_it_can_be() {
+    let ca = Authority::new("ca");
+    let (server, new) = (ca.home(CLIENT_PORT).start(), ca.issue("127.0.0.1"));
+    let copy = server.home.path("data/certificate.pem");
+    fs::remove_file(&copy).unwrap();
+    fs::create_dir(&copy).unwrap();
+    new.install(&server.home);
+    eventually("it warns", || server.process.stderr().contains("know the new certificate"));
+    fs::remove_dir(&copy).unwrap();
+    eventually("it is saved", || fs::read_to_string(&copy).is_ok_and(|it| it == new.cert));
+}
+
+#[test]
 fn pem_is_read_as_people_save_it_and_flags_may_name_it() {
     let ca = Authority::new("ca");
     let (home, issued) = (Home::new(""), ca.issue("127.0.0.1"));
