@@ -172,14 +172,12 @@ struct TlsTable {
 
 impl File {
     /// An error is an offset and a message. It names the key, and does not quote the line, where a
-    /// secret may have been put by mistake.
+    /// secret may have been put by mistake. A line that is not TOML has no key: its first word could
+    /// be that secret, even before a `=`.
     fn parse(text: &str) -> Result<Self, (usize, String)> {
         let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
-        let document = toml::Deserializer::parse(text).map_err(|error| {
-            let line = text[..offset(&error)].rfind('\n').map_or(text, |end| &text[end + 1..]);
-            let key = line.split(['=', '\n', ' ', ':']).find(|word| !word.is_empty());
-            (offset(&error), format!("`{}`: {}", key.unwrap_or_default().trim(), error.message()))
-        })?;
+        let document = toml::Deserializer::parse(text)
+            .map_err(|error| (offset(&error), error.message().to_owned()))?;
         serde_path_to_error::deserialize(document).map_err(|error| {
             let key = error.path().to_string();
             let msg = match key.rsplit('.').next() {

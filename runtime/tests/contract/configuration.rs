@@ -108,6 +108,14 @@ fn a_file_that_is_missing_or_not_toml_is_named() {
 }
 
 #[test]
+fn a_secret_on_a_line_of_its_own_is_not_quoted() {
+    for line in ["hunter2", "hunter2=", "whsec_hunter2==", "hunter2/x+y", "'hunter2'"] {
+        let complaint = fails(&mut Home::new(&format!("threads = 1\n{line}\n")).serve());
+        assert!(complaint.contains("line 2") && !complaint.contains("hunter2"), "{complaint}");
+    }
+}
+
+#[test]
 fn a_file_saved_on_windows_is_read() {
     let server = Server::with("\u{feff}[limits]\r\n# A comment.\r\nsubscriptions = 7\r\n");
     assert_like!(server.user("ann").welcome["limits"], {"subscriptions": 7});
