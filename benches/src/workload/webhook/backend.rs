@@ -22,7 +22,7 @@ pub(super) struct Taken {
     pub channels: Vec<Vec<(u64, Entry)>>,
     pub requests: u64,
     /// Started by the first of them.
-    pub meter: Option<Meter>,
+    meter: Option<Meter>,
     count: u64,
     /// The server, once the backend is open.
     server: Option<Process>,
@@ -82,8 +82,16 @@ impl Backend {
         }
     }
 
-    pub(super) fn take(&self) -> Taken {
-        std::mem::take(&mut self.lock())
+    pub(super) fn take_meter(&self) -> Option<Meter> {
+        self.lock().meter.take()
+    }
+
+    /// All that it has, unless a message was wrong.
+    pub(super) fn take(&self) -> Result<Taken> {
+        match std::mem::take(&mut *self.lock()) {
+            Taken { fault: Some(fault), .. } => bail!("{fault}"),
+            taken => Ok(taken),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, Taken> {

@@ -21,6 +21,8 @@ use crate::target::{self, Placement};
 
 /// How often the backend's progress is looked at.
 const GLANCE: Duration = Duration::from_millis(2);
+/// How long the backend listens on after the last message: twice the longest pause between tries.
+const AFTERMATH: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Args, Serialize)]
 #[group(skip)]
@@ -68,15 +70,17 @@ fn measure<'a>(options: &'a Options, site: &Site, backend: &Backend) -> Result<O
     let (total, published) = (publishing.cost.operations, server.rss()?);
     backend.open(server);
     fleet.run("delivering", options.publish.duration, &mut Delivering { backend, total })?;
-    let taken = backend.take();
-    let cost = taken.meter.filter(|_| !options.live).unwrap_or(live).stop(total)?;
+    let cost = backend.take_meter().filter(|_| !options.live).unwrap_or(live).stop(total)?;
+    let memory = [before, published, server.rss()?];
+    session::leave(fleet)?;
 
+    // A batch that is sent again must be seen, even after the last message.
+    std::thread::sleep(AFTERMATH);
+    let taken = backend.take()?;
     for (channel, (ledger, messages)) in ledgers.iter_mut().zip(taken.channels).enumerate() {
         let read = messages.into_iter().try_for_each(|(offset, entry)| ledger.read(offset, entry));
         read.and_then(|()| ledger.all_read()).with_context(|| format!("channel {channel}"))?;
     }
-    let memory = [before, published, server.rss()?];
-    session::leave(fleet)?;
     let (publishing, requests) = (publishing.cost, taken.requests);
     let placement = site.target.placement.clone();
     Ok(Outcome { cost, publishing, requests, memory, settings: options, placement })
