@@ -288,6 +288,11 @@ fn growth_measures_each_input_at_two_sizes() -> Result<()> {
 }
 
 #[test]
+fn growth_refuses_tls() -> Result<()> {
+    assert_fails("growth --tls --percent 1 --duration 1ns", "does not speak TLS")
+}
+
+#[test]
 fn a_webhook_gets_every_message_after_an_outage_and_without_one() -> Result<()> {
     for more in ["--channels 1", "--channels 300", "--channels 300 --live"] {
         let output =

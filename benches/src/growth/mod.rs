@@ -66,6 +66,7 @@ pub(crate) fn run(
     timeout: Duration,
     interrupted: &AtomicBool,
 ) -> Result<Outcome> {
+    target.refuse_tls()?;
     let is_chosen =
         |case: &&Case| options.only.is_empty() || options.only.iter().any(|it| it == case.name);
     let row = |case: &Case| {

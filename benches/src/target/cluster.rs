@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -35,7 +35,7 @@ impl<'a> Cluster<'a> {
         nodes: usize,
         timeout: Duration,
     ) -> Result<Self> {
-        ensure!(!options.tls, "this workload does not speak TLS");
+        options.refuse_tls()?;
         let mut cluster = Self {
             nodes: Vec::new(),
             leaver: None,

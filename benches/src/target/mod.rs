@@ -51,6 +51,12 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// For a workload whose clients have only plain text.
+    pub(crate) fn refuse_tls(&self) -> Result<()> {
+        ensure!(!self.tls, "this workload does not speak TLS");
+        Ok(())
+    }
+
     /// Makes a directory for a server that is about to be started.
     fn directory(&self) -> Result<TempDir> {
         ensure!(self.url.is_none(), "this workload starts its own servers, and takes no --url");
