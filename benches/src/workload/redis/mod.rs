@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use serde::Serialize;
 
@@ -69,8 +69,13 @@ fn measure<'a>(options: &'a Options, site: &Site, redis: &Redis) -> Result<Outco
     let bare_write_ms = write_bare(redis, size, duration)?;
     let mut fleet = site.fleet()?;
     session::join(&mut fleet, connections, |_| Vec::new())?;
-    let steady = || paced::run(&mut fleet, connections, options.rate, size, duration);
-    let (paced_answer_ms, paced) = share(redis, steady)?;
+    let ((paced_answer_ms, ledger), paced) = share(redis, || {
+        let written = paced::run(&mut fleet, connections, options.rate, size, duration)?;
+        let count = written.1.sent();
+        Ok((written, count))
+    })?;
+    ledger.audit(|stamp| stamp as usize % connections).context("the paced answers")?;
+    read_back::run(&mut fleet, vec![ledger], Payload::new(size), duration)?;
     session::leave(&mut fleet)?;
 
     fleet = site.fleet()?;

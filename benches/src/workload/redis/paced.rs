@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::check::Sequence;
+use crate::check::{Entry, Ledger, Sequence};
 use crate::measure::{Latencies, Nanos, Percentiles, now};
 use crate::net::{Clients, Fleet, Next, Step, unexpected};
 use crate::payload::Payload;
@@ -18,18 +18,19 @@ struct Paced {
     sent: u64,
     answered: u64,
     answers: Vec<Sequence>,
+    ledger: Ledger,
     latencies: Latencies,
 }
 
-/// Gives the time from when each publish was due to its answer, and their number. The fleet's
-/// `connections` are its only clients.
+/// Gives the time from when each publish was due to its answer, and what was acknowledged. The
+/// fleet's `connections` are its only clients, and a stamp's remainder by their number is its client.
 pub(super) fn run(
     fleet: &mut Fleet<impl Protocol>,
     connections: usize,
     rate: usize,
     size: usize,
     duration: Duration,
-) -> Result<(Percentiles, u64)> {
+) -> Result<(Percentiles, Ledger)> {
     let mut step = Paced {
         rate,
         payload: Payload::new(size),
@@ -37,11 +38,12 @@ pub(super) fn run(
         sent: 0,
         answered: 0,
         answers: vec![Sequence::default(); connections],
+        ledger: Ledger::default(),
         latencies: Latencies::new(),
         start: now(),
     };
     fleet.run("pacing", duration, &mut step)?;
-    Ok((step.latencies.percentiles(), step.total))
+    Ok((step.latencies.percentiles(), step.ledger))
 }
 
 impl Paced {
@@ -63,17 +65,19 @@ impl Step for Paced {
             let client = self.sent as usize % self.answers.len();
             let (seq, data) = (self.sent_by(client) + 1, self.payload.stamped(self.sent));
             clients.send(client, Request::Publish { seq, channel: 0, data, keyed: false });
+            self.ledger.send();
             self.sent += 1;
         }
         Ok(Next::done_if(self.answered == self.total))
     }
 
     fn hear(&mut self, now: Nanos, client: Client, event: Event<'_>, text: &str) -> Result<()> {
-        let Event::Published { seq, .. } = event else { return unexpected(event, text) };
+        let Event::Published { seq, offset, id } = event else { return unexpected(event, text) };
         let sent = self.sent_by(client);
         self.answers[client].next(seq, sent).context("answers")?;
-        self.latencies
-            .record(now - self.due((seq - 1) * self.answers.len() as u64 + client as u64));
+        let stamp = (seq - 1) * self.answers.len() as u64 + client as u64;
+        self.latencies.record(now - self.due(stamp));
+        self.ledger.acknowledge(offset, Entry { stamp, id }).context("answers")?;
         self.answered += 1;
         Ok(())
     }
