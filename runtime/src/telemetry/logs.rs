@@ -1,9 +1,15 @@
 //! The log of `moorline serve`: one line for each event, on standard error.
+//!
+//! A thread of its own writes them, so that a reader who falls behind holds up no shard.
 
 use std::fmt::{self, Write};
 use std::io::{self, IsTerminal};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use tracing::field::Field;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
@@ -14,12 +20,24 @@ use super::{BadVariable, choice, variable};
 
 /// Only our own events are logged, since a library's may hold a header or a payload.
 const OURS: &str = "moorline";
+/// Lines that may wait for standard error. Further ones are lost. Their places are allocated at
+/// the start, at 32 bytes each.
+const WAITING_LINES: usize = 4096;
+/// How long the end of the process waits for them.
+const FLUSH: Duration = Duration::from_secs(1);
 
-/// The process's log. Dropping it reports the lines that were left out and not yet reported.
+/// The process's log. Dropping it reports the lines that were left out and not yet reported, and
+/// writes those that wait.
 #[derive(Debug)]
 pub struct Logs {
+    /// It goes first, since it has a last word.
     _ticker: Ticker,
+    _flush: Flush,
 }
+
+/// Writes the lines that wait, when it is dropped.
+#[derive(Debug)]
+struct Flush(Option<WorkerGuard>);
 
 impl Logs {
     /// Logs as `MOORLINE_LOG` and `MOORLINE_LOG_FORMAT` say.
@@ -29,9 +47,13 @@ impl Logs {
     pub fn from_env() -> Result<Self, BadVariable> {
         let usual = Targets::new().with_target(OURS, LevelFilter::INFO);
         let levels = variable(&["MOORLINE_LOG"], |text| levels(usual.clone(), text))?;
+        let (writer, guard) = NonBlockingBuilder::default()
+            .lossy(true)
+            .buffered_lines_limit(WAITING_LINES)
+            .thread_name("moorline-stderr")
+            .finish(io::stderr());
         // A log that nobody reads any more is no reason to stop, or to complain to it.
-        let lines =
-            tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+        let lines = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
         let lines = match choice(&["MOORLINE_LOG_FORMAT"], &[("text", false), ("json", true)])? {
             Some(true) => lines
                 .json()
@@ -48,7 +70,17 @@ impl Logs {
         let subscriber =
             tracing_subscriber::registry().with(lines).with(throttle).with(levels.unwrap_or(usual));
         tracing::subscriber::set_global_default(subscriber).expect("no subscriber is set yet");
-        Ok(Self { _ticker })
+        Ok(Self { _ticker, _flush: Flush(Some(guard)) })
+    }
+}
+
+impl Drop for Flush {
+    /// A guard that finds no place for its order complains on standard output, which may be the
+    /// same full pipe. So another thread drops it.
+    fn drop(&mut self) {
+        let (guard, (done, is_done)) = (self.0.take(), mpsc::channel::<()>());
+        _ = thread::Builder::new().spawn(move || drop((guard, done)));
+        _ = is_done.recv_timeout(FLUSH);
     }
 }
 

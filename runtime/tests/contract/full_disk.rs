@@ -89,7 +89,7 @@ fn a_disk_that_publishes_fill_loses_nothing_and_serves_all_else() {
                 acknowledged.extend(fill(&mut server.user(&format!("{size}-{n}")), size, burst));
                 assert_all_else_goes_on(&server, &format!("u{n}"));
             }
-            assert_mentions(&server.process.stderr(), &["disk is full"]);
+            server.process.await_log(&["disk is full"]);
             server = server.restart();
             assert_kept(&server, &acknowledged);
 
@@ -123,7 +123,7 @@ fn a_disk_that_another_program_fills_loses_nothing_even_across_a_start() {
         }
         fs::remove_file(home.path("data/hog")).unwrap();
         acknowledged.push(position(&server.user("ann").publish("c", 1)));
-        assert_mentions(&server.process.stderr(), &["room again"]);
+        server.process.await_log(&["room again"]);
         assert_kept(&server.restart(), &acknowledged);
     });
 }

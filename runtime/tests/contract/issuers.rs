@@ -73,10 +73,6 @@ impl Provider {
     }
 }
 
-fn await_log(server: &Server, text: &str) {
-    eventually(&format!("the log says {text:?}"), || server.process.stderr().contains(text));
-}
-
 #[test]
 fn a_token_gives_the_rights_of_the_templates_and_not_its_own() {
     let provider = Provider::with(&[1]);
@@ -135,7 +131,7 @@ fn a_withdrawn_key_stops_working_at_the_next_refresh() {
     let server = provider.gateway("refresh = '50ms'");
     let conn = server.hello(signed(1, json!({}))).welcomed();
     provider.publish(&[2]);
-    await_log(&server, "keys=1");
+    server.process.await_log(&["keys=1"]);
     assert_mentions(&server.hello(signed(1, json!({}))).expect_refusal(4401), &["`kid` \"1\""]);
     server.resume(&conn);
 }
@@ -168,7 +164,7 @@ fn a_set_that_cannot_be_fetched_yet_is_passing_trouble() {
     own.expect_nothing();
 
     provider.publish(&[1]);
-    await_log(&server, "fetched the key set");
+    server.process.await_log(&["fetched the key set"]);
     server.hello(hello).welcomed();
 }
 
@@ -183,7 +179,7 @@ fn known_keys_outlast_bad_answers_whose_causes_are_logged_without_the_url() {
         (format!("200 OK\r\n\r\n{}", sized(300 * KIB)), "over 262144 bytes"),
     ] {
         provider.answer(&answer);
-        await_log(&server, logged);
+        server.process.await_log(&[logged]);
         server.hello(signed(1, json!({}))).welcomed();
         server.hello(signed(2, json!({}))).expect_close(1013);
     }

@@ -43,6 +43,15 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into()
     }
 
+    /// Waits until its log has all these words, which may be a little after their event.
+    #[track_caller]
+    pub(crate) fn await_log(&self, words: &[&str]) {
+        eventually(&format!("the log says {words:?}"), || {
+            let log = self.stderr();
+            words.iter().all(|word| log.contains(word))
+        });
+    }
+
     /// What it has used so far, by fields 14 and 15 of proc_pid_stat(5).
     pub(crate) fn cpu_time(&self) -> std::time::Duration {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+
 use super::{start, stop};
 use crate::support::*;
 use crate::webhooks::backend::Backend;
@@ -69,15 +71,29 @@ fn every_transition_is_an_event_with_the_six_fields() {
 
 #[test]
 fn a_storm_of_bad_clients_adds_no_line() {
-    let server = Server::start();
-    let before = server.process.stderr();
+    let (server, without) = (Server::start(), stop(Server::start()));
     for _ in 0..100 {
         server.hello(json!({"token": "wrong"})).expect_close(4401);
         server.connect().send_bytes(&[0xff; 20]);
         http(server.address, "GET /nothing", &[], b"");
         http(server.api_address, "POST /v1/messages", &[], b"[]").error(401);
     }
-    assert_eq!(server.process.stderr(), before);
+    let log = stop(server);
+    assert_eq!(log.lines().count(), without.lines().count(), "{log}");
+}
+
+#[test]
+fn a_log_that_nobody_reads_holds_up_neither_clients_nor_the_stop() {
+    let home = Home::new("");
+    mknodat(CWD, home.path("pipe"), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    let mut command = isolated("/bin/sh", &home.path(""));
+    command.args(["-c", r#"exec "$0" "$@" 2<>pipe"#, BINARY]).args(home.serve().get_args());
+    let server = home.start_with(home.equip(&mut command).env("MOORLINE_LOG", "debug"));
+    // Three lines each, which is more than the pipe and the queue hold together.
+    for _ in 0..2000 {
+        assert_eq!(http(server.address, "GET /healthz", &[], b"").status, 200);
+    }
+    stop(server);
 }
 
 #[test]

@@ -216,9 +216,8 @@ fn nothing_is_exported_unless_a_variable_asks_for_it() {
         (&[here, ("OTEL_TRACES_EXPORTER", "otlp")], true),
     ] {
         let server = start("", variables);
-        assert_eq!(server.process.stderr().contains("sending spans"), exports);
         server.post("a", 1);
-        stop(server);
+        assert_eq!(stop(server).contains("sending spans"), exports);
         assert_eq!(collector.spans("").len(), usize::from(exports));
     }
 }

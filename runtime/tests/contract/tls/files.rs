@@ -115,7 +115,7 @@ fn openssl_gets_a_stapled_response_only_while_it_is_about_the_certificate() {
 
     openssl(&format!("{make} -key key.pem -set_serial 4661"));
     eventually("it is left out", || status("-tls1_3").contains("no response sent"));
-    assert_mentions(&server.process.stderr(), &["ocsp.der", "another certificate"]);
+    server.process.await_log(&["ocsp.der", "another certificate"]);
     respond();
     eventually("the new one is stapled", || status("-tls1_3").contains("Serial Number: 1235"));
 }

@@ -24,7 +24,7 @@ fn every_other_status_is_repeated_and_no_redirect_or_proxy_is_used() {
     server.await_webhook_metric("delivered_total", 1);
     assert_eq!(["breaker", "failures_total"].map(|name| server.webhook_metric(name)), [0, 9]);
     assert!(!elsewhere.was_called());
-    assert_mentions(&server.process.stderr(), &["301", "redirects are not followed"]);
+    server.process.await_log(&["301", "redirects are not followed"]);
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn nothing_undelivered_expires_until_its_webhook_is_removed() {
     server.home.configure(rule);
     let server = server.restart();
     server.await_expiry("a", 5);
-    assert_mentions(&server.process.stderr(), &["shop", "no longer configured"]);
+    server.process.await_log(&["shop", "no longer configured"]);
 
     // Put back, it is told what it has missed.
     let backend = Backend::new();

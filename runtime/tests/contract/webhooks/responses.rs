@@ -61,7 +61,7 @@ fn a_response_that_is_wrong_in_any_part_counts_for_nothing() {
     }
     let last = backend.next();
     assert_eq!(["out", "$dead", "$re:ann"].map(|channel| server.head(channel)), [0; 3]);
-    assert_mentions(&server.process.stderr(), &["the response is invalid"]);
+    server.process.await_log(&["the response is invalid"]);
     last.accept(format!("\u{feff}\r\n{}", json!({"ok": true, "reply": null, "publish": [good]})));
     server.await_webhook_metric("published_total", 1);
 }

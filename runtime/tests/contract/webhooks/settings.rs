@@ -43,8 +43,8 @@ fn secrets_from_a_variable_each_sign_and_nothing_secret_is_logged() {
     assert_eq!(posted.headers["authorization"], "Basic bWU6aHVudGVyMg==");
     drop(posted);
     backend.next();
+    server.process.await_log(&["the connection broke"]);
     let log = server.process.stderr();
-    assert_mentions(&log, &["the connection broke"]);
     assert!(!log.contains("hunter2") && !log.contains(&secret()[6..]), "{log}");
 }
 
@@ -66,7 +66,7 @@ fn https_delivers_only_to_a_backend_whose_certificate_is_trusted() {
     let server = home.start_with(home.serve().env("SSL_CERT_FILE", "other.pem"));
     server.post("a", "private");
     server.await_webhook_metric("breaker", 2);
-    assert_mentions(&server.process.stderr(), &["no connection", "certificate"]);
+    server.process.await_log(&["no connection", "certificate"]);
     assert!(!backend.stdout().contains("private"));
 
     let home = server.kill();
