@@ -19,6 +19,9 @@ use crate::{Error, os};
 /// is not kept waiting by a storm behind it.
 const REQUESTS_PER_COMMIT: usize = 1024;
 
+/// While requests come more often than this, upkeep goes with their commits and makes none of its own.
+const LULL: Duration = Duration::from_millis(2);
+
 /// Where shards send their requests.
 pub(super) type Batches = Sender<(ShardId, Vec<Request>)>;
 
@@ -186,7 +189,8 @@ impl Custody {
                     break;
                 }
             }
-            rest = store.execute(requests, &deliver);
+            let least = if requests.is_empty() { Duration::ZERO } else { LULL };
+            rest = store.execute(requests, &deliver).max(least);
         }
     }
 }

@@ -16,16 +16,17 @@ const STEPS: [&str; 3] =
     [include_str!("schema/1.sql"), include_str!("schema/2.sql"), include_str!("schema/3.sql")];
 /// The version of the tables and of every blob in them.
 pub const FORMAT: i64 = STEPS.len() as i64;
-/// The bytes of a page.
-pub(super) const PAGE: u64 = 4096;
-/// The log is checkpointed at so many pages. Commits wait for that, about 2 ms for each megabyte,
+/// The bytes of a new database's pages. Each takes four system calls on its way through the log, so
+/// with half of this bulk costs a seventh more. With twice this, small commits are the slower.
+const PAGE: u64 = 8192;
+/// The log is checkpointed at so many bytes. Commits wait for that, about 2 ms for each megabyte,
 /// and a longer log would save nothing that can be measured.
-pub(super) const LOG_PAGES: u64 = 512;
+pub(super) const LOG_BYTES: u64 = 2 * 1024 * 1024;
 /// "Moor", which tells our databases from others.
 const APPLICATION: i64 = 0x4d6f_6f72;
 
 #[derive(Debug)]
-pub(super) struct Db(pub Connection);
+pub(super) struct Db(pub Connection, u64);
 
 impl Db {
     /// Checks the format before anything is written, and brings it up to date.
@@ -35,7 +36,7 @@ impl Db {
         // Even closing would write to a database that we refuse.
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.set_prepared_statement_cache_capacity(128);
-        let db = Self(connection);
+        let mut db = Self(connection, PAGE);
         let is_new = db.number("SELECT count(*) FROM sqlite_schema")? == 0;
         let found = if is_new { 0 } else { format_of(&db.0)? };
         let steps = &STEPS[found as usize..];
@@ -50,14 +51,18 @@ impl Db {
             ))?;
         }
         // FULL syncs the log at every commit. What is deleted is overwritten, or else a message
-        // that is erased later could have left a copy behind.
+        // that is erased later could have left a copy behind. A commit's pages stay in memory until
+        // it ends, so that none is written twice.
+        db.1 = db.number("PRAGMA page_size")? as u64;
+        let log_pages = LOG_BYTES / db.page();
         db.0.execute_batch(&format!(
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = FULL;
              PRAGMA fullfsync = ON;
-             PRAGMA wal_autocheckpoint = {LOG_PAGES};
+             PRAGMA wal_autocheckpoint = {log_pages};
              PRAGMA journal_size_limit = 33554432;
              PRAGMA secure_delete = ON;
+             PRAGMA cache_spill = -32768;
              PRAGMA temp_store = MEMORY;"
         ))?;
         if !steps.is_empty() {
@@ -68,6 +73,11 @@ impl Db {
             ))?;
         }
         Ok(db)
+    }
+
+    /// The bytes of a page. A database keeps the size that it was made with.
+    pub(super) fn page(&self) -> u64 {
+        self.1
     }
 
     /// Checkpoints the log and cuts it to nothing. Says whether it could: another program's read

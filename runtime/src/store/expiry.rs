@@ -7,14 +7,14 @@ use moorline_core::store::engine::logs::{STEP_WORK, Summary};
 use moorline_core::store::engine::tokens::Kind;
 use moorline_core::time::Instant;
 
-use super::{Result, Store, db, log};
+use super::{Result, Store, log};
 
 /// The pause after a step that found less than it could do.
 const REST: Duration = Duration::from_secs(1);
 /// Rows that one step looks at, in each table.
 const ROWS: usize = 500;
 /// Pages that one step gives back.
-const PAGES: i64 = 256;
+const PAGES: i64 = 128;
 
 #[derive(Debug)]
 pub(super) struct Sweep {
@@ -116,7 +116,7 @@ impl Store {
     fn vacuum(&mut self) -> Result<bool> {
         let free = self.db.number("PRAGMA freelist_count")?;
         // Each page that is moved goes through the log, for which a small disk has little room.
-        let step = PAGES.min((self.room.backlog() / db::PAGE / 8).max(1) as i64);
+        let step = PAGES.min((self.room.backlog() / self.db.page() / 8).max(1) as i64);
         let is_worthwhile = free >= step
             && (self.room.is_full() || free * 4 >= self.db.number("PRAGMA page_count")?);
         if self.sweep.space != Space::Vacuuming && !is_worthwhile {

@@ -4,7 +4,8 @@
 //! that were there when it began are then *spent*, and are deleted over the commits after that.
 //! Replaying a change that has already reached its table does nothing, so a crash is harmless.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use std::mem;
 
 use bytes::{Buf, BufMut};
@@ -17,11 +18,14 @@ use moorline_core::store::engine::append::Left;
 use super::marks::{MarkId, Packed};
 use super::{Error, Result, Store, db};
 
-/// A fold begins when the journal's oldest row is this many milliseconds old, or when it holds as
-/// much as the disk's reserve allows, which also bounds memory and the next start.
-const FOLD_AGE: u64 = 2000;
-/// The least that one commit folds: about a millisecond's work.
-const FOLD_STEP: usize = 128;
+/// A fold begins when the journal holds as much as the disk's reserve allows, which also bounds
+/// memory and the next start. Or else when its oldest row is so many milliseconds old: the first
+/// once rows have ceased to come, and the second while they do, since a longer fold merges more.
+const FOLD_AGE: [u64; 2] = [2000, 10_000];
+/// Rows have ceased to come after so many milliseconds without one.
+const LULL: u64 = 100;
+/// The least that a commit folds: about a millisecond's work if nobody waits for it, or else less.
+const FOLD_STEP: [usize; 2] = [128, 24];
 /// Rows are deleted in spans of at least this many bytes.
 const SPAN: usize = 128 * 1024;
 
@@ -52,6 +56,8 @@ pub(super) struct Journal {
     open: Vec<Span>,
     fold: Option<Fold>,
     spent: VecDeque<Span>,
+    /// When the last row was written.
+    latest: u64,
 }
 
 /// Consecutive rows.
@@ -66,7 +72,8 @@ struct Span {
 #[derive(Debug)]
 struct Fold {
     rows: Vec<Span>,
-    items: std::vec::IntoIter<Item>,
+    /// Sorting them all at once would hold up a commit.
+    items: BinaryHeap<Reverse<Item>>,
     /// How many items it began with.
     size: usize,
 }
@@ -89,6 +96,7 @@ impl Journal {
     }
 
     fn note_row(&mut self, last: i64, bytes: usize, since: u64) {
+        self.latest = since;
         match self.open.last_mut().filter(|span| span.bytes < SPAN) {
             Some(span) => (span.bytes, span.last) = (span.bytes + bytes, last),
             None => self.open.push(Span { since, bytes, last }),
@@ -108,16 +116,18 @@ impl Store {
     }
 
     /// Begins a fold if one is due, and takes a step that gains on this transaction's row.
-    pub(super) fn advance_fold(&mut self, is_sweep_due: bool) -> Result<()> {
-        let Journal { row, open, fold, .. } = &self.journal;
+    pub(super) fn advance_fold(&mut self, is_sweep_due: bool, is_awaited: bool) -> Result<()> {
+        let Journal { row, open, fold, latest, .. } = &self.journal;
         let (incoming, backlog) = (row.len(), self.room.backlog() as usize);
-        let is_old = |oldest: &Span| self.time.steady - oldest.since >= FOLD_AGE;
+        let age = FOLD_AGE[usize::from(self.time.steady - latest < LULL)];
+        let is_old = |oldest: &Span| self.time.steady - oldest.since >= age;
         let is_long = || open.iter().map(|span| span.bytes).sum::<usize>() >= backlog;
         if fold.is_none() && open.first().is_some_and(|oldest| is_old(oldest) || is_long()) {
             self.begin_fold()?;
         }
         // At this pace it is done before the next one is due.
-        self.fold(|size| FOLD_STEP.max((size * incoming).div_ceil(backlog * 3 / 4)))?;
+        let least = FOLD_STEP[usize::from(is_awaited)];
+        self.fold(|size| least.max((size * incoming).div_ceil(backlog * 3 / 4)))?;
         if is_sweep_due {
             self.marks.expire(&self.db, self.time.steady)?;
         }
@@ -128,14 +138,14 @@ impl Store {
     /// Writes as many items as `step` gives for a fold of this size.
     fn fold(&mut self, step: impl FnOnce(usize) -> usize) -> Result<()> {
         let Some(mut fold) = self.journal.fold.take() else { return Ok(()) };
-        for item in fold.items.by_ref().take(step(fold.size)) {
+        for Reverse(item) in std::iter::from_fn(|| fold.items.pop()).take(step(fold.size)) {
             match item {
                 Item::Log(name) => self.fold_log(&name)?,
                 Item::Session(session) => self.fold_session(session)?,
                 Item::Spending(user) => self.fold_spending(&user)?,
             }
         }
-        if fold.items.len() > 0 {
+        if !fold.items.is_empty() {
             self.journal.fold = Some(fold);
             return Ok(());
         }
@@ -151,10 +161,9 @@ impl Store {
         let logs = self.logs.all.iter().map(|(_, log)| Item::Log(log.name.clone()));
         let sessions = self.sessions.keys().copied().map(Item::Session);
         let spenders = self.spenders.keys().cloned().map(Item::Spending);
-        let mut items: Vec<_> = logs.chain(sessions).chain(spenders).collect();
-        items.sort_unstable();
+        let items: BinaryHeap<_> = logs.chain(sessions).chain(spenders).map(Reverse).collect();
         let rows = mem::take(&mut self.journal.open);
-        self.journal.fold = Some(Fold { rows, size: items.len(), items: items.into_iter() });
+        self.journal.fold = Some(Fold { rows, size: items.len(), items });
         self.marks.fold(&self.db)
     }
 

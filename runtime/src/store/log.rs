@@ -19,7 +19,7 @@ use super::journal::Change;
 use super::{Result, Store};
 
 /// A tail of this size fills a page, so the journal would only write it twice.
-pub(super) const DIRECT_BYTES: usize = 4096;
+pub(super) const DIRECT_BYTES: usize = 8192;
 /// A row of `runs` is read whole, so it ends after this many bytes.
 const RUN_BYTES: usize = 32 * 1024;
 

@@ -240,7 +240,7 @@ impl Store {
 
     fn transact(&mut self, now: Now, requests: Vec<(ShardId, Request)>) -> Result<()> {
         self.time = self.clock.read(now);
-        let changes = self.db.0.total_changes();
+        let (changes, is_awaited) = (self.db.0.total_changes(), !requests.is_empty());
         self.db.run("BEGIN", ())?;
         if self.stale {
             self.replay_journal()?;
@@ -264,7 +264,7 @@ impl Store {
         self.settle_logs()?;
         // While writes fail, a fold would fail every read with it, so it is tried only now and then.
         if (!self.failing || is_sweep_due) && self.room.allows_fold(now.mono) {
-            self.advance_fold(is_sweep_due)?;
+            self.advance_fold(is_sweep_due, is_awaited)?;
         }
         self.marks.read_step(&self.db)?;
         self.write_journal()?;

@@ -11,7 +11,7 @@ use moorline_core::store::engine::Transaction;
 use moorline_core::time::{Instant, Now};
 use rusqlite::ErrorCode;
 
-use super::db::LOG_PAGES;
+use super::db::LOG_BYTES;
 use super::{Error, Result, ShardId, Store};
 
 /// The disk that a store's files are on.
@@ -167,13 +167,13 @@ impl Store {
         let large = (2 * self.config.limits.data_size as u64).min(2 * backlog);
         self.room.allowance = Some(spare.map_or(0, |spare| (spare / 2).max(large)));
 
-        let page = super::db::PAGE;
+        let page = self.db.page();
         let limits = match spare {
-            Some(_) => (LOG_PAGES.min(backlog / page), ALL_PAGES),
+            Some(_) => (LOG_BYTES.min(backlog) / page, ALL_PAGES),
             // A log that could not be checkpointed would stop all writes, expiry's too. So the
             // database may grow only as far as there is space, with some left for the log.
             None => (
-                LOG_PAGES.min(backlog / page / 8),
+                LOG_BYTES.min(backlog / 8) / page,
                 (survey.database + space.saturating_sub(backlog)) / page,
             ),
         };
@@ -212,6 +212,6 @@ impl Store {
         let Some(budget) = self.config.limits.storage_size else { return Ok(false) };
         let pages =
             self.db.number("PRAGMA page_count")? - self.db.number("PRAGMA freelist_count")?;
-        Ok(pages as u64 * super::db::PAGE >= budget as u64)
+        Ok(pages as u64 * self.db.page() >= budget as u64)
     }
 }

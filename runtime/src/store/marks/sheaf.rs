@@ -7,8 +7,8 @@ use super::{MarkId, Packed};
 use crate::store::db::{self, Db};
 use crate::store::{Error, Result};
 
-/// The marks of a row, which then fills a page.
-pub(super) const ROW: usize = 84;
+/// The marks of a row. Two such rows fill a page.
+const ROW: usize = 84;
 /// A larger sheaf has no filter, and every look-up reads a row of it. That bounds the memory.
 const FILTERED: usize = 8 * 1024 * 1024;
 
