@@ -64,6 +64,10 @@ pub(crate) enum Job {
     /// Each connection is kept alive and has one request in flight. Afterwards the channel is read
     /// back and compared with what was acknowledged.
     Http(crate::workload::http::Options),
+    /// Publish and read with the Rust client, and then run `moorline sub` and `moorline pub`
+    ///
+    /// The generator's CPU is the client's, with the checks on what it gets.
+    Clients(crate::workload::clients::Options),
     #[command(flatten)]
     Aging(crate::workload::aging::Workload),
     /// Measure Moorline beside its peers and the kernel's floor, and judge it by its targets

@@ -63,6 +63,7 @@ fn run(cli: &Cli) -> Result<()> {
         Job::Webhook(options) => return print(cli, &workload::webhook::run(options, &setup)?),
         Job::Takeover(options) => return print(cli, &workload::takeover::run(options, &setup)?),
         Job::Http(options) => return print(cli, &workload::http::run(options, &setup)?),
+        Job::Clients(options) => return print(cli, &workload::clients::run(options, &setup)?),
         Job::Aging(options) => return print(cli, &workload::aging::run(options, &setup)?),
         Job::Compare(options) => {
             let comparison = compare::run(options, &cli.target, cli.timeout, &interrupted)?;

@@ -314,6 +314,16 @@ fn batches_over_http_are_counted_by_the_message() -> Result<()> {
 }
 
 #[test]
+fn the_rust_client_and_the_commands_are_measured() -> Result<()> {
+    let output = bench("clients --count 300 --in-flight 7 --json")?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let outcome: Value = serde_json::from_slice(&output.stdout)?;
+    assert_eq!([&outcome["publishing"]["operations"], &outcome["reading"]["operations"]], [300; 2]);
+    assert!(outcome["sub_us"].as_f64() > Some(0.0));
+    Ok(())
+}
+
+#[test]
 fn takeovers_under_load_close_nobody_and_lose_nothing() -> Result<()> {
     let args = "--connections 600 --takeovers 3 --apart 500ms --rate 5 --stream 500 --threads 2";
     let output = bench(&format!("takeover {args} --json"))?;

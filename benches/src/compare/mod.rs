@@ -44,7 +44,7 @@ pub(crate) struct Options {
     /// How often to run each workload on each server. `idle` runs once
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = cli::count())]
     rounds: usize,
-    /// How long to measure each time. A warm-up of a quarter of that comes first
+    /// How long to measure each time, and `delivery` 8 times that. A warm-up of a quarter of that comes first
     #[arg(long, value_name = "TIME", default_value = "1500ms", value_parser = cli::span)]
     #[serde(rename = "seconds", serialize_with = "cli::seconds")]
     duration: Duration,

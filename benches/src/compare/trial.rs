@@ -21,6 +21,8 @@ use crate::workload::{delivery, fanout, http, idle, publish, resume, session};
 
 /// Those of [`Case::Delivery`].
 pub(super) const PUBLISHERS: usize = 100;
+/// It lasts so many times as long as the others, to take in a fold of the store's journal.
+const DELIVERY_TIMES: u32 = 8;
 /// Enough to make a compiler optimise what every connection does.
 const WARM_UP_CONNECTIONS: usize = 200;
 /// How long clients go on listening after a workload, for anything that comes twice.
@@ -146,7 +148,7 @@ impl Trial<'_> {
                 costs(&http::measure(&options, callers, fleet, server)?.cost)
             }
             Case::Delivery => {
-                let (publishers, rate) = (PUBLISHERS, 10_000);
+                let (publishers, rate, duration) = (PUBLISHERS, 10_000, duration * DELIVERY_TIMES);
                 let options = delivery::Options { connections, publishers, rate, size, duration };
                 let outcome = delivery::run(&options, fleet, server)?;
                 timed(&outcome.cost, &outcome.latency_ms)

@@ -67,14 +67,8 @@ impl Options {
         Ok(directory)
     }
 
-    /// `moorline serve` in `directory`, with this `config` as the text of its file.
-    fn serve(
-        &self,
-        directory: &Path,
-        listen: &str,
-        [secret, api_key]: &[String; 2],
-        config: &str,
-    ) -> Result<Command> {
+    /// The `moorline` command, with this token secret.
+    fn command(&self, secret: &str) -> Result<Command> {
         let beside = env::current_exe()?.with_file_name("moorline");
         let program = self.server.as_ref().unwrap_or(&beside);
         ensure!(
@@ -88,6 +82,19 @@ impl Options {
         for name in inherited.filter(|name| name.as_encoded_bytes().starts_with(b"MOORLINE_")) {
             command.env_remove(name);
         }
+        command.env("MOORLINE_SECRET", secret);
+        Ok(command)
+    }
+
+    /// `moorline serve` in `directory`, with this `config` as the text of its file.
+    fn serve(
+        &self,
+        directory: &Path,
+        listen: &str,
+        [secret, api_key]: &[String; 2],
+        config: &str,
+    ) -> Result<Command> {
+        let mut command = self.command(secret)?;
         // A few users stand for many here. What they publish is still counted.
         let file = directory.join("config.toml");
         std::fs::write(&file, format!("quotas.publish_size = '1PiB'\n{config}"))?;
@@ -95,7 +102,6 @@ impl Options {
             .args(["serve", "--listen", listen, "--api-listen", "127.0.0.1:0"])
             .args(["--threads", &self.threads.to_string(), "--data-dir"])
             .arg(directory.join("data"))
-            .env("MOORLINE_SECRET", secret)
             .env("MOORLINE_CONFIG", file)
             .env("MOORLINE_API_KEY", api_key);
         Ok(command)
@@ -110,6 +116,7 @@ pub(crate) struct Target {
     pub(crate) placement: Option<Placement>,
     /// The server is dropped before the directory that it uses.
     started: Option<(Child, TempDir)>,
+    secret: String,
     api_key: String,
 }
 
@@ -123,7 +130,27 @@ impl Target {
         let endpoint = endpoint.trusting(env::var_os("MOORLINE_CA").map(PathBuf::from))?;
         let process = options.pid.map(Process);
         process.map(Process::rss).transpose().context("--pid")?;
-        Ok(Self { endpoint, key, process, placement: None, started: None, api_key: String::new() })
+        Ok(Self {
+            endpoint,
+            key,
+            process,
+            placement: None,
+            started: None,
+            secret,
+            api_key: String::new(),
+        })
+    }
+
+    /// Its URL, if it has no TLS.
+    pub(crate) fn url(&self) -> String {
+        format!("ws://{}/ws", self.endpoint.address)
+    }
+
+    /// The `moorline` command, ready for a `pub` or `sub` on this server.
+    pub(crate) fn command(&self, options: &Options) -> Result<Command> {
+        let mut command = options.command(&self.secret)?;
+        command.env("MOORLINE_URL", self.url());
+        Ok(command)
     }
 
     /// Prints the end of the log of a server that was started here.
@@ -192,6 +219,7 @@ impl Target {
             process: Some(child.process()),
             placement,
             started: Some((child, directory)),
+            secret,
             api_key,
         })
     }

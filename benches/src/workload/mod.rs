@@ -3,6 +3,7 @@
 pub(crate) mod abuse;
 pub(crate) mod aging;
 mod broadcast;
+pub(crate) mod clients;
 pub(crate) mod delivery;
 pub(crate) mod fanout;
 pub(crate) mod http;

@@ -13,7 +13,7 @@ use super::note;
 use super::target::{self, Target};
 
 /// Lines that are ready together are written together, up to this many bytes.
-const BURST: usize = 64 * 1024;
+const BURST: usize = 1024 * 1024;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

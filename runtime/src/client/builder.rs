@@ -132,8 +132,8 @@ where
         let ws =
             WsClient::with_endpoints(clock.now(), self.endpoints.into(), self.config.into(), seed);
         let shared = Shared::new(ws, clock);
-        let mut driver = Driver::new(shared.clone(), self.tokens, connect);
-        (Client::new(shared), std::future::poll_fn(move |cx| driver.poll(cx)))
+        let driver = Driver::new(shared.clone(), self.tokens, connect);
+        (Client::new(shared), driver.run())
     }
 }
 

@@ -1,8 +1,10 @@
 //! Does what the state machine asks: fetches tokens, connects, moves bytes and sleeps. It polls in
 //! a fixed order, so a seeded run repeats.
 
+use std::future::poll_fn;
 use std::io;
 use std::mem::{self, MaybeUninit};
+use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -60,8 +62,15 @@ where
         Self { shared, tokens, connect, token: None, transport, timer: None, _stop }
     }
 
-    /// Ready once the client has stopped.
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    /// Ends once the client has stopped.
+    pub(super) async fn run(mut self) {
+        while poll_fn(|cx| self.poll(cx)).await.is_continue() {
+            // Waking itself would keep a reader in `main` waiting for 60 more polls.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<ControlFlow<()>> {
         for _ in 0..TURNS {
             // Input comes before timeouts, so that a stall of our own is not taken for silence.
             let mut is_busy = self.poll_token(cx) | self.poll_dial(cx) | self.read(cx);
@@ -70,7 +79,7 @@ where
             actions.into_iter().for_each(|action| self.act(cx, action));
             let Some(alarm) = alarm else {
                 self.shared.lock().dispatch();
-                return Poll::Ready(());
+                return Poll::Ready(ControlFlow::Break(()));
             };
             if let Transport::Open(_, stream) = &mut self.transport {
                 is_busy |= stream.write(cx);
@@ -79,8 +88,7 @@ where
                 return Poll::Pending;
             }
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
+        Poll::Ready(ControlFlow::Continue(()))
     }
 
     /// Takes all that the state machine has: output, events, actions and its deadline.

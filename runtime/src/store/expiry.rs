@@ -11,14 +11,15 @@ use super::{Result, Store, log};
 
 /// The pause after a step that found less than it could do.
 const REST: Duration = Duration::from_secs(1);
-/// Rows that one step looks at, in each table.
-const ROWS: usize = 500;
-/// Pages that one step gives back.
-const PAGES: i64 = 128;
+/// Rows that one step looks at in each table: when a few messages wait for it, and at most.
+const FEW_ROWS: usize = 48;
+const ROWS: usize = 2 * STEP_WORK;
 
 #[derive(Debug)]
 pub(super) struct Sweep {
     due: Instant,
+    /// Whether the last step left work.
+    is_behind: bool,
     /// Channels are visited in turn, since rules may have changed since each was written. The next
     /// step goes on after this name.
     after: Name,
@@ -36,7 +37,7 @@ enum Space {
 
 impl Sweep {
     pub(super) fn new(now: Instant) -> Self {
-        Self { due: now + REST, after: "".into(), space: Space::InUse }
+        Self { due: now + REST, is_behind: false, after: "".into(), space: Space::InUse }
     }
 
     pub(super) fn due(&self) -> Instant {
@@ -49,22 +50,28 @@ impl Sweep {
 }
 
 impl Store {
-    pub(super) fn expire(&mut self, now: Instant) -> Result<()> {
-        let is_behind = self.expire_channels()? | self.expire_rows()? | self.vacuum()?;
-        if !is_behind {
+    /// Takes a step in a commit for so many messages and other requests. Those wait for it, so it is
+    /// only as large as it must be to gain on them.
+    pub(super) fn expire(&mut self, now: Instant, waiting: usize) -> Result<()> {
+        let rows = if waiting == 0 { ROWS } else { (4 * waiting).clamp(FEW_ROWS, ROWS) };
+        self.sweep.is_behind =
+            self.expire_channels(rows)? | self.expire_rows(rows)? | self.vacuum(rows / 4)?;
+        if !self.sweep.is_behind {
             self.sweep.rest(now);
         }
         Ok(())
     }
 
     /// Says whether there is more to do at once, as the next two do.
-    fn expire_channels(&mut self) -> Result<bool> {
+    fn expire_channels(&mut self, most: usize) -> Result<bool> {
         let sql = "SELECT head, head_id, floor, floor_id, bytes, oldest, touched, name
                    FROM channels WHERE name > ? ORDER BY name LIMIT ?";
-        let rows = self.db.all(sql, (&self.sweep.after, ROWS as i64), |row| {
+        // Looking is cheap, and a pass that finds nothing takes only a step a second.
+        let page = if self.sweep.is_behind { most } else { ROWS };
+        let rows = self.db.all(sql, (&self.sweep.after, page as i64), |row| {
             Ok((row.get::<_, Name>(7)?, log::summary(row)?))
         })?;
-        let (is_last_page, mut work) = (rows.len() < ROWS, 0);
+        let (is_last_page, mut work) = (rows.len() < page, 0);
         for (name, summary) in rows {
             if summary.overflows(&self.config.policy(&name), self.time.steady) {
                 let done = self.decide(|engine| engine.trim(&name))?;
@@ -81,7 +88,7 @@ impl Store {
                 work += 1;
             }
             self.sweep.after = name;
-            if work >= STEP_WORK {
+            if work >= most / 2 {
                 return Ok(true);
             }
         }
@@ -98,25 +105,25 @@ impl Store {
             && !self.journal.reaches_back_to(summary.touched)
     }
 
-    fn expire_rows(&mut self) -> Result<bool> {
+    fn expire_rows(&mut self, most: usize) -> Result<bool> {
         let mut is_behind = self.vigil.allows_sweep(self.time.steady, self.failing)
             && self.decide(|engine| engine.expire_seats())?;
-        is_behind |= self.decide(|engine| engine.expire_sessions(ROWS))? == ROWS;
+        is_behind |= self.decide(|engine| engine.expire_sessions(most))? == most;
         let sql = "DELETE FROM spending
                    WHERE id IN (SELECT id FROM spending WHERE expires <= ? LIMIT ?)";
-        is_behind |= self.db.run(sql, [self.steady(), ROWS as i64])? == ROWS;
+        is_behind |= self.db.run(sql, [self.steady(), most as i64])? == most;
         for kind in Kind::ALL {
-            is_behind |= self.expire_tokens(kind, ROWS)? >= ROWS;
+            is_behind |= self.expire_tokens(kind, most)? >= most;
         }
         Ok(is_behind)
     }
 
     /// Steady traffic uses free pages again, so they are given back only when a quarter are free,
     /// or when the disk is full.
-    fn vacuum(&mut self) -> Result<bool> {
+    fn vacuum(&mut self, most: usize) -> Result<bool> {
         let free = self.db.number("PRAGMA freelist_count")?;
         // Each page that is moved goes through the log, for which a small disk has little room.
-        let step = PAGES.min((self.room.backlog() / self.db.page() / 8).max(1) as i64);
+        let step = (self.room.backlog() / self.db.page() / 8).clamp(1, most as u64) as i64;
         let is_worthwhile = free >= step
             && (self.room.is_full() || free * 4 >= self.db.number("PRAGMA page_count")?);
         if self.sweep.space != Space::Vacuuming && !is_worthwhile {

@@ -240,7 +240,10 @@ impl Store {
 
     fn transact(&mut self, now: Now, requests: Vec<(ShardId, Request)>) -> Result<()> {
         self.time = self.clock.read(now);
-        let (changes, is_awaited) = (self.db.0.total_changes(), !requests.is_empty());
+        let changes = self.db.0.total_changes();
+        let size =
+            |request: &Request| if let Request::Append(it) = request { it.count() } else { 1 };
+        let waiting: usize = requests.iter().map(|(_, request)| size(request)).sum();
         self.db.run("BEGIN", ())?;
         if self.stale {
             self.replay_journal()?;
@@ -259,12 +262,12 @@ impl Store {
         self.announce()?;
         let is_sweep_due = self.sweep.due() <= now.mono;
         if is_sweep_due {
-            self.expire(now.mono)?;
+            self.expire(now.mono, waiting)?;
         }
         self.settle_logs()?;
         // While writes fail, a fold would fail every read with it, so it is tried only now and then.
         if (!self.failing || is_sweep_due) && self.room.allows_fold(now.mono) {
-            self.advance_fold(is_sweep_due, is_awaited)?;
+            self.advance_fold(is_sweep_due, waiting > 0)?;
         }
         self.marks.read_step(&self.db)?;
         self.write_journal()?;
