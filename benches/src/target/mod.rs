@@ -146,10 +146,10 @@ impl Target {
         format!("ws://{}/ws", self.endpoint.address)
     }
 
-    /// The `moorline` command, ready for a `pub` or `sub` on this server.
-    pub(crate) fn command(&self, options: &Options) -> Result<Command> {
+    /// `moorline pub` or `moorline sub`, as the `verb` says, on this server.
+    pub(crate) fn command(&self, options: &Options, verb: &str) -> Result<Command> {
         let mut command = options.command(&self.secret)?;
-        command.env("MOORLINE_URL", self.url());
+        command.args([verb, "--url", &self.url()]);
         Ok(command)
     }
 

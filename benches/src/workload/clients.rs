@@ -59,11 +59,11 @@ pub(crate) fn run<'a>(options: &'a Options, setup: &Setup<'_>) -> Result<Outcome
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let work = async { tokio::time::timeout(site.timeout, use_library(options, site)).await };
         let (publishing, reading) = runtime.block_on(work).context("the Rust client")??;
-        let sub_us =
-            use_sub(options.count, site.target.command(setup.server)?).context("`moorline sub`")?;
+        let sub_us = use_sub(options.count, site.target.command(setup.server, "sub")?)
+            .context("`moorline sub`")?;
         let began = Instant::now();
         for _ in 0..PUBS {
-            let output = site.target.command(setup.server)?.args(["pub", CHANNEL, "1"]).output()?;
+            let output = site.target.command(setup.server, "pub")?.args([CHANNEL, "1"]).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         }
         let (pub_ms, placement) =
@@ -113,7 +113,7 @@ async fn use_library(options: &Options, site: &Site) -> Result<(Cost, Cost)> {
 
 /// Has `sub` print the messages into a pipe, and gives its CPU for each in µs.
 fn use_sub(count: usize, mut command: Command) -> Result<f64> {
-    command.args(["sub", CHANNEL, "--after", "0", "--count", &count.to_string()]);
+    command.args([CHANNEL, "--after", "0", "--count", &count.to_string()]);
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let lines = BufReader::with_capacity(1 << 20, child.stdout.take().expect("it is piped"));
     let mut printed = 0;
