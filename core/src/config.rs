@@ -292,6 +292,9 @@ table! {
         sessions: Duration as "span" = Duration::from_secs(DAY),
         /// Idempotency keys.
         keys: Duration as "span" = Duration::from_secs(2 * DAY),
+        /// Spent tokens and revocations, beyond the time in which they matter, in case the wall clock
+        /// steps back. After a longer step, every token that is as old as a forgotten one is refused.
+        tokens: Duration as "span" = Duration::from_secs(DAY),
     }
 }
 

@@ -15,6 +15,25 @@ use crate::store::{Reply, Request};
 pub(super) const TICK: Duration = Duration::from_secs(1);
 /// The ticks in which everything is checked once.
 const ROUND: usize = 30;
+/// Slots that are checked together. Neighbours often came together, and so share the store's pages.
+const BLOCK: usize = 32;
+
+/// One of so many parts of a table's slots. A slot stays in its part as the table grows.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slice {
+    index: usize,
+    of: usize,
+}
+
+impl Slice {
+    pub(super) const ALL: Self = Self { index: 0, of: 1 };
+
+    /// Those that are below `end`.
+    pub(super) fn slots(self, end: usize) -> impl Iterator<Item = usize> {
+        let blocks = (self.index * BLOCK..end).step_by(self.of * BLOCK);
+        blocks.flat_map(move |first| first..end.min(first + BLOCK))
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Audit {
@@ -45,17 +64,17 @@ impl Gateway {
         if !self.link.is_failing() {
             self.audit.slice = (self.audit.slice + 1) % ROUND;
             let all = mem::take(&mut self.audit.doubt);
-            let (first, step) = if all { (0, 1) } else { (self.audit.slice, ROUND) };
-            self.check_heads(first, step);
-            self.check_sessions(self.conns.ids(first, step));
+            let slice = if all { Slice::ALL } else { Slice { index: self.audit.slice, of: ROUND } };
+            self.check_heads(slice);
+            self.check_sessions(self.conns.ids_in(slice));
             self.check_rooms();
         }
         self.renew_lease_if_due();
         self.link.ask(Request::Revocations(self.audit.revocation), Purpose::Revocations);
     }
 
-    fn check_heads(&mut self, first: usize, step: usize) {
-        let keys = self.channels.keys(first, step);
+    fn check_heads(&mut self, slice: Slice) {
+        let keys = self.channels.keys(slice);
         if !keys.is_empty() {
             self.ask_heads(&keys, Purpose::Heads);
         }

@@ -113,7 +113,7 @@ impl Gateway {
     /// So many of those who moved last are `spared`.
     fn drop_stalled(&mut self, spared: usize, may_go: impl Fn(Instant) -> bool) {
         let stalled = |id| Some((self.conns[id].output.stalled_since()?, id));
-        let mut stalled: Vec<_> = self.conns.ids(0, 1).into_iter().filter_map(stalled).collect();
+        let mut stalled: Vec<_> = self.conns.ids().into_iter().filter_map(stalled).collect();
         stalled.retain(|&(_, id)| !self.conns[id].output.copy_if_small());
         stalled.sort_unstable();
         stalled.truncate(stalled.len().saturating_sub(spared));

@@ -12,6 +12,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::Gateway;
+use super::audit::Slice;
 use super::link::Purpose;
 use super::subscribe::SubKey;
 use crate::name::Name;
@@ -83,9 +84,8 @@ impl Channels {
         Sighting { channel, believed: self[channel].head }
     }
 
-    /// Every `step`th channel from `first` on.
-    pub(super) fn keys(&self, first: usize, step: usize) -> Vec<ChannelKey> {
-        let slots = (first..self.slab.capacity()).step_by(step);
+    pub(super) fn keys(&self, slice: Slice) -> Vec<ChannelKey> {
+        let slots = slice.slots(self.slab.capacity());
         slots.filter(|&slot| self.slab.contains(slot)).map(|slot| slot as ChannelKey).collect()
     }
 

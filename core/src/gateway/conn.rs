@@ -7,6 +7,7 @@ use std::ops::{Index, IndexMut};
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::audit::Slice;
 use super::channels::ChannelKey;
 use super::input::Parked;
 use super::output::Output;
@@ -208,10 +209,13 @@ impl Conns {
         self.session(id).expect("the caller has checked that the session is open")
     }
 
-    /// The connections in every `step`th slot from `first` on.
-    pub(super) fn ids(&self, first: usize, step: usize) -> Vec<ConnId> {
+    pub(super) fn ids(&self) -> Vec<ConnId> {
+        self.ids_in(Slice::ALL)
+    }
+
+    pub(super) fn ids_in(&self, slice: Slice) -> Vec<ConnId> {
         let id = |slot| Some(ConnId { slot: slot as u32, serial: self.slab.get(slot)?.serial });
-        (first..self.slab.capacity()).step_by(step).filter_map(id).collect()
+        slice.slots(self.slab.capacity()).filter_map(id).collect()
     }
 
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = &Conn> {

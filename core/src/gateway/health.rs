@@ -70,7 +70,7 @@ impl Gateway {
         }
         if health == Health::HardBroken {
             // Their clients can do better at another node, and here they would only wait.
-            for id in self.conns.ids(0, 1) {
+            for id in self.conns.ids() {
                 if self.conns[id].is_seated() {
                     self.store_away(id, None);
                 }

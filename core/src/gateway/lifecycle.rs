@@ -128,7 +128,7 @@ impl Gateway {
         self.stopping = true;
         self.call_off_takeover();
         self.retire_lease();
-        self.conns.ids(0, 1).into_iter().for_each(|id| self.send_off(id));
+        self.conns.ids().into_iter().for_each(|id| self.send_off(id));
         self.end_polls();
         self.end_receipts();
     }

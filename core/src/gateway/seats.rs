@@ -171,7 +171,7 @@ impl Gateway {
     }
 
     pub(super) fn reenter_all(&mut self) {
-        self.seats.to_reenter = self.conns.ids(0, 1);
+        self.seats.to_reenter = self.conns.ids();
         self.reenter();
     }
 

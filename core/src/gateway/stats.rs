@@ -1,7 +1,7 @@
 //! What a shard has done and what it holds, for metrics and for tests of its bounds.
 
 use super::Gateway;
-
+use super::audit::Slice;
 use crate::breaker::Health;
 use crate::name::Name;
 
@@ -105,7 +105,7 @@ pub struct Census {
 impl Gateway {
     /// Whom the shard serves now.
     pub fn census(&self) -> Census {
-        let channels = self.channels.keys(0, 1).into_iter().map(|key| &self.channels[key]);
+        let channels = self.channels.keys(Slice::ALL).into_iter().map(|key| &self.channels[key]);
         Census {
             sessions: self.users.values().map(|conns| conns.len()).sum(),
             subscriptions: self.subs.len(),

@@ -27,7 +27,7 @@ impl Gateway {
     pub fn handle_drain(&mut self, now: Now) {
         self.now = now;
         if self.wind_down.is_none() {
-            let left = self.conns.ids(0, 1);
+            let left = self.conns.ids();
             let gap = (self.config.timeouts.drain / left.len().max(1) as u32).min(LONGEST_GAP);
             self.wind_down = Some(WindDown { left, next: now.mono, gap });
             self.close_next();

@@ -62,6 +62,7 @@ impl Db {
              PRAGMA wal_autocheckpoint = {log_pages};
              PRAGMA journal_size_limit = 33554432;
              PRAGMA secure_delete = ON;
+             PRAGMA cache_size = -2000;
              PRAGMA cache_spill = -32768;
              PRAGMA temp_store = MEMORY;"
         ))?;

@@ -74,6 +74,7 @@ impl Options {
             "retention.messages",
             "retention.quiet_channels",
             "retention.sessions",
+            "retention.tokens",
             "tokens.window",
             "tokens.default_life",
             "quotas.publish_period",

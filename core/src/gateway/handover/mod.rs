@@ -61,7 +61,7 @@ impl Gateway {
 
     /// All its connections.
     pub fn connections(&self) -> Vec<ConnId> {
-        self.conns.ids(0, 1)
+        self.conns.ids()
     }
 
     /// The address of a connection from which nothing has been read.
@@ -82,7 +82,7 @@ impl Gateway {
         let was_paused = self.is_paused();
         self.takeover = Takeover::None;
         if was_paused {
-            self.actions.extend(self.conns.ids(0, 1).into_iter().map(Action::Read));
+            self.actions.extend(self.conns.ids().into_iter().map(Action::Read));
             self.rank_arrivals();
             self.resume_fetches();
             self.reenter();
@@ -100,7 +100,7 @@ impl Gateway {
     /// Ends a pause for a shutdown, which must not touch connections that the old process will keep.
     pub(super) fn call_off_takeover(&mut self) {
         if self.takeover == Takeover::Adopting {
-            self.give_up(&self.conns.ids(0, 1));
+            self.give_up(&self.conns.ids());
         }
         self.handle_carry_on(self.now);
     }

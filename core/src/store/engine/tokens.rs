@@ -9,9 +9,6 @@ use crate::store::{Reading, Reply, Selection};
 use crate::time::{WallTime, millis};
 use crate::token::{Grant, TokenError};
 
-/// How long either is remembered beyond the time in which it matters, in case the wall clock steps
-/// back. After a longer step, every token that is as old as a forgotten one is refused.
-const MARGIN: Duration = Duration::from_secs(24 * 60 * 60);
 /// Revocations in one reply.
 const PAGE: usize = 10_000;
 
@@ -30,8 +27,8 @@ impl Kind {
 
     /// When one that is written now is due to be forgotten.
     pub fn expiry(self, config: &Config, now: Reading) -> u64 {
-        let term = self.age(config).saturating_add(config.tokens.window).saturating_add(MARGIN);
-        now.steady + millis(term)
+        let term = self.age(config).saturating_add(config.tokens.window);
+        now.steady + millis(term.saturating_add(config.retention.tokens))
     }
 
     /// The newest `iat` that may be forgotten when it is due. A token with a later one would still
