@@ -8,7 +8,8 @@ use std::sync::Arc;
 use moorline::store::rusqlite::{Connection, MAIN_DB};
 use moorline::store::{ShardId, Store};
 use moorline_core::config::Config;
-use moorline_core::store::{Event, Notice, Reply, Request};
+use moorline_core::dedup::Outcome;
+use moorline_core::store::{Append, Event, Notice, Reply, Request};
 use moorline_core::time::Now;
 use rand::RngExt;
 
@@ -38,6 +39,8 @@ pub(crate) struct SimStore {
     pub waiting: Vec<(ShardId, Life, Request)>,
     /// The events of the commit that has been carried out and not yet answered.
     pub unanswered: Vec<(ShardId, Option<Life>, Event)>,
+    /// The messages that commits have refused, until the checker is told.
+    pub refused: Vec<usize>,
     pub is_full: bool,
     pub disk: SimDisk,
 }
@@ -113,7 +116,11 @@ impl SimStore {
         let (askers, requests): (Vec<_>, Vec<_>) = self
             .waiting
             .drain(..)
-            .map(|(shard, life, request)| ((shard, life), (shard, request)))
+            .map(|(shard, life, request)| {
+                let append =
+                    if let Request::Append(it) = &request { Some(it.clone()) } else { None };
+                ((shard, life, append), (shard, request))
+            })
             .unzip();
         let store = self.store.as_mut().expect("it is open between calls");
         let broken = |store: &mut Store, is_broken: bool| {
@@ -136,12 +143,15 @@ impl SimStore {
 
         let mut has_failed = false;
         for (shard, events) in by_shard.into_iter().enumerate() {
-            let mut lives =
-                askers.iter().filter(|&&(asker, _)| asker == shard).map(|&(_, life)| life);
+            let mut askers = askers.iter().filter(|asker| asker.0 == shard);
             for event in events {
-                has_failed |= matches!(event, Event::Reply(Reply::Failed));
-                let life =
-                    matches!(event, Event::Reply(_)).then(|| lives.next().expect("one reply each"));
+                let mut life = None;
+                if let Event::Reply(reply) = &event {
+                    let (_, asker, append) = askers.next().expect("one reply each");
+                    has_failed |= matches!(reply, Reply::Failed);
+                    self.refused.extend(append.iter().flat_map(|append| refused(append, reply)));
+                    life = Some(*asker);
+                }
                 self.unanswered.push((shard, life, event));
             }
         }
@@ -155,6 +165,17 @@ impl SimStore {
         self.unanswered.retain(|(_, life, _)| life.is_some());
         self.unanswered.iter_mut().for_each(|(_, _, event)| *event = Event::Reply(Reply::Failed));
     }
+}
+
+/// The numbers of the messages that `reply` refuses.
+fn refused(append: &Append, reply: &Reply) -> Vec<usize> {
+    let Reply::Appended(verdicts, outcomes) = reply else { return Vec::new() };
+    let groups = append.groups().zip(verdicts).filter(|(_, ousted)| ousted.is_none());
+    let entries = groups.flat_map(|(group, _)| group.entries()).zip(outcomes);
+    let number =
+        |body| str::from_utf8(body).ok()?.split_once(r#""m":""#)?.1.split('"').next()?.parse().ok();
+    let refused = entries.filter(|(_, outcome)| matches!(outcome, Outcome::Refused(_)));
+    refused.filter_map(|(entry, _)| number(entry.message.ok()?.body)).collect()
 }
 
 fn allow_growth(connection: &Connection, is_allowed: bool) {

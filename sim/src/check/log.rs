@@ -49,6 +49,8 @@ struct Record {
     answer: Option<Answer>,
     /// Where it was last seen.
     place: Option<Place>,
+    /// If its session is lost before it hears of that, its key has it sent again, out of its turn.
+    was_refused: bool,
 }
 
 #[derive(Debug, Default)]
@@ -86,7 +88,14 @@ impl Checker {
         self.note(Some(message), || format!("publishes message {message}: {publish:?}"));
         self.offered(&publish);
         let (begun, known) = (self.now, Time::MAX);
-        self.logs.records.push(Record { publish, begun, known, answer: None, place: None });
+        self.logs.records.push(Record {
+            publish,
+            begun,
+            known,
+            answer: None,
+            place: None,
+            was_refused: false,
+        });
         self.logs.unanswered.insert(message);
         self.tally.messages += 1;
         message
@@ -151,6 +160,10 @@ impl Checker {
             }
             Answer::Repeat | Answer::Unknown | Answer::Abandoned => {}
         }
+    }
+
+    pub(crate) fn store_refused(&mut self, message: usize) {
+        self.logs.records[message - 1].was_refused = true;
     }
 
     fn check_not_stored(&mut self, message: usize) {
@@ -244,7 +257,7 @@ impl Checker {
         }
         self.check_not_stored(message);
         self.charge(message, author, size);
-        if !is_doubtful {
+        if !is_doubtful && !self.record(message).was_refused {
             self.check_writer_order(writer, channel, message, place.id);
         }
         if place.offset > self.known_head(channel) {

@@ -74,6 +74,7 @@ impl World {
         let now = self.clock(Clock::Store);
         let space = self.store.disk.state().space;
         let has_failed = self.store.commit(now, trouble.map(|(trouble, _)| trouble));
+        self.store.refused.drain(..).for_each(|message| self.check.store_refused(message));
         self.check.tally.add(Situation::FoundFull, (space != self.store.disk.state().space).into());
         let is_excused = trouble.is_some_and(|(trouble, _)| trouble == Trouble::BrokenDisk);
         require!(

@@ -1,7 +1,7 @@
 //! Faults that the simulator has found, each as the few steps that show it. Each runs under many
 //! seeds, since most need one order of events among several.
 
-use moorline_sim::plan::{Burst, Fault, Setup, Start, Step, Way};
+use moorline_sim::plan::{Burst, Fault, Keys, Setup, Start, Step, Way};
 use moorline_sim::tally::{Situation, Tally};
 
 use crate::{ROOM, fault, publish, verify};
@@ -83,4 +83,22 @@ fn an_ack_from_before_a_reset_gets_no_answer_that_a_later_one_could_be_taken_for
         ]
     });
     assert_eq!((tally.count(Situation::ResetGap), tally.deliveries), (5, 5 * 7));
+}
+
+/// The checker took this for a reorder. Order is promised within a session, and in the first one
+/// the message was refused.
+#[test]
+fn a_keyed_publish_whose_refusal_is_lost_with_its_session_is_stored_in_the_next() {
+    let keyed = |at| (at, Step::Publish(0, Burst { keys: Keys::Fresh, ..Burst::plain(ROOM, 1) }));
+    let tally = verify_all(5, &Setup::default(), |_| {
+        [
+            fault(900, Fault::Stall(0, Way::Down, 2000)),
+            fault(900, Fault::Full(400)),
+            keyed(1000),
+            keyed(1500),
+            fault(2000, Fault::Twin(0)),
+            (6000, Step::Wait),
+        ]
+    });
+    assert_eq!((tally.count(Situation::StorageFull), tally.deliveries), (0, 5 * 2));
 }
