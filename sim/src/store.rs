@@ -61,6 +61,7 @@ impl SimStore {
             saboteur,
             waiting,
             unanswered,
+            refused: Vec::new(),
             is_full: false,
             disk: SimDisk::default(),
         };
