@@ -114,7 +114,10 @@ impl Cache {
     ) {
         let encoder = Messages::of(name);
         let mut left = run.packed.len() + run.count() * encoder.overhead();
-        self.drop_oldest_while(|cache, _| cache.bytes + left > buffers.cache_size);
+        // The old go too, a few at a time, or else a second's worth would go at once.
+        self.drop_oldest_while(|cache, oldest| {
+            cache.bytes + left > buffers.cache_size || now - oldest.added >= buffers.cache_age
+        });
         let mut messages = run.messages().peekable();
         let mut before = run.before;
         while messages.peek().is_some() {

@@ -22,7 +22,8 @@ impl Cursors for Store {
             log.write(&self.db)?;
         }
         let ((channel, user, name), (offset, id)) = (key(channel, cursor), db::columns(to));
-        let sql = "INSERT INTO cursors VALUES (?1, ?2, ?3, ?4, ?5)
+        // `OR ROLLBACK` is for speed, as with sessions.
+        let sql = "INSERT OR ROLLBACK INTO cursors VALUES (?1, ?2, ?3, ?4, ?5)
                    ON CONFLICT DO UPDATE SET at = ?4, at_id = ?5";
         self.db.run(sql, (channel, user, name, offset, id)).map(drop)
     }

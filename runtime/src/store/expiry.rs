@@ -12,7 +12,7 @@ use super::{Result, Store, log};
 /// The pause after a step that found less than it could do.
 const REST: Duration = Duration::from_secs(1);
 /// Rows that one step looks at in each table: when a few messages wait for it, and at most.
-const FEW_ROWS: usize = 48;
+const FEW_ROWS: usize = 32;
 const ROWS: usize = 2 * STEP_WORK;
 
 #[derive(Debug)]
@@ -44,6 +44,10 @@ impl Sweep {
         self.due
     }
 
+    pub(super) fn hurry(&mut self) {
+        self.due = Instant::ORIGIN;
+    }
+
     pub(super) fn rest(&mut self, now: Instant) {
         self.due = now + REST;
     }
@@ -51,9 +55,9 @@ impl Sweep {
 
 impl Store {
     /// Takes a step in a commit for so many messages and other requests. Those wait for it, so it is
-    /// only as large as it must be to gain on them.
+    /// only as large as it must be to keep up with them.
     pub(super) fn expire(&mut self, now: Instant, waiting: usize) -> Result<()> {
-        let rows = if waiting == 0 { ROWS } else { (4 * waiting).clamp(FEW_ROWS, ROWS) };
+        let rows = if waiting == 0 { ROWS } else { waiting.clamp(FEW_ROWS, ROWS) };
         self.sweep.is_behind =
             self.expire_channels(rows)? | self.expire_rows(rows)? | self.vacuum(rows / 4)?;
         if !self.sweep.is_behind {
@@ -88,7 +92,8 @@ impl Store {
                 work += 1;
             }
             self.sweep.after = name;
-            if work >= most / 2 {
+            // A channel's runs may each take a read of the disk.
+            if work >= most / 4 {
                 return Ok(true);
             }
         }

@@ -36,6 +36,8 @@ pub(super) enum Change<'a> {
     /// A session's highest `seq`.
     Seq(SessionId, u64),
     Mark(MarkId, Left),
+    /// The marks before this are in sheaves.
+    MarksFolded,
     /// What a user has published.
     Spending(&'a str, Spending),
 }
@@ -131,6 +133,9 @@ impl Store {
         if is_sweep_due {
             self.marks.expire(&self.db, self.time.steady)?;
         }
+        if self.marks.fill_a_sheaf(backlog / 4) {
+            self.fold_marks()?;
+        }
         self.marks.write_step(&self.db, self.time.steady, backlog / 4)?;
         self.delete_spent(incoming + incoming / 8)
     }
@@ -164,7 +169,14 @@ impl Store {
         let items: BinaryHeap<_> = logs.chain(sessions).chain(spenders).map(Reverse).collect();
         let rows = mem::take(&mut self.journal.open);
         self.journal.fold = Some(Fold { rows, size: items.len(), items });
-        self.marks.fold(&self.db)
+        self.fold_marks()
+    }
+
+    fn fold_marks(&mut self) -> Result<()> {
+        if self.marks.fold(&self.db)? {
+            self.journal.add(&Change::MarksFolded);
+        }
+        Ok(())
     }
 
     /// Deletes just over `bytes` of spent rows. What is deleted is overwritten, which is free for
@@ -218,6 +230,7 @@ impl Store {
                     }
                     Change::Seq(session, seq) => self.restore_seq(session, seq)?,
                     Change::Mark(id, left) => self.marks.put(id, left),
+                    Change::MarksFolded => self.marks.forget_recent(),
                     Change::Spending(user, spending) => {
                         _ = self.spenders.insert(user.into(), spending)
                     }
@@ -256,6 +269,7 @@ impl<'a> Change<'a> {
                 out.put_u8(5);
                 out.put_slice(&Packed::new(id, left).0);
             }
+            Self::MarksFolded => out.put_u8(6),
             Self::Spending(user, spending) => {
                 out.put_u8(4);
                 put_name(out, user);
@@ -302,6 +316,7 @@ impl<'a> Change<'a> {
                 Self::Spending(user, Spending { bytes: spent, until: bytes.try_get_u64_le().ok()? })
             }
             5 => array(bytes).map(Packed).map(|mark| Self::Mark(mark.id(), mark.left()))?,
+            6 => Self::MarksFolded,
             _ => return None,
         })
     }

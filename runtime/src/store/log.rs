@@ -259,7 +259,9 @@ impl Store {
             let log = &mut self.logs.all[key];
             let messages = log.summary.head.offset - log.written.offset;
             if messages > 0 {
+                let length = log.tail.len();
                 log.write(&self.db)?;
+                log.tail.shrink_to(2 * length);
             }
             if messages < 2 {
                 self.logs.remove(key);

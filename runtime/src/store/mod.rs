@@ -276,6 +276,7 @@ impl Store {
             self.save_meta()?;
         }
         self.db.run("COMMIT", ())?;
+        self.marks.commit();
         (self.stale, self.must_enrol) = (false, false);
         if has_written && std::mem::take(&mut self.failing) {
             tracing::info!("commits work again");

@@ -110,6 +110,7 @@ impl Store {
             survey = self.room.survey().unwrap_or(survey);
         }
         self.ration(survey, false)?;
+        let was_sweep_due = self.sweep.due() <= now.mono;
         let mut result = self.transact(now, requests.clone());
         for pauses_fold in [false, true] {
             let Some(survey) = self.survey_if_short(&result) else { break };
@@ -119,12 +120,15 @@ impl Store {
             _ = self.db.number("PRAGMA wal_checkpoint(PASSIVE)");
             if pauses_fold {
                 self.room.no_fold_before = now.mono + FOLD_PAUSE;
+            } else if was_sweep_due {
+                // It is what makes room, and was undone.
+                self.sweep.hurry();
             }
             self.ration(survey, true)?;
             result = self.transact(now, requests.clone());
         }
         // A fold that has to start again would never end, so it keeps the room that it was given.
-        let is_folding = result.is_ok() && self.journal.is_folding();
+        let is_folding = result.is_ok() && (self.journal.is_folding() || self.marks.is_merging());
         if !is_folding && (survey.reserved != self.room.wanted || self.room.is_full()) {
             self.top_up();
         }
@@ -168,8 +172,10 @@ impl Store {
         self.room.allowance = Some(spare.map_or(0, |spare| (spare / 2).max(large)));
 
         let page = self.db.page();
+        // A fold writes each page once, so its checkpoints are the long ones.
+        let log = if self.journal.is_folding() { LOG_BYTES / 4 } else { LOG_BYTES };
         let limits = match spare {
-            Some(_) => (LOG_BYTES.min(backlog) / page, ALL_PAGES),
+            Some(_) => (log.min(backlog) / page, ALL_PAGES),
             // A log that could not be checkpointed would stop all writes, expiry's too. So the
             // database may grow only as far as there is space, with some left for the log.
             None => (

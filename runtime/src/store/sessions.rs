@@ -90,7 +90,8 @@ impl Sessions for Store {
     }
 
     fn insert_session(&mut self, id: SessionId, user: &Name, it: Claim, on: &Terms) -> Result<()> {
-        let sql = "INSERT INTO sessions
+        // Otherwise SQLite copies each page that it and its trigger change, to undo it alone.
+        let sql = "INSERT OR ROLLBACK INTO sessions
                    (id, user, generation, proof, rights, rights_end, expires, holder, since)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let (generation, (holder, since)) = (it.generation.0 as i64, columns(it.tenure));

@@ -100,3 +100,22 @@ fn under_steady_traffic_expired_keys_take_no_more_room_than_the_others() {
     }
     assert_eq!(repeats(&mut rig, 35_200..40_000).len(), 4800);
 }
+
+#[test]
+fn a_failure_neither_writes_the_journals_keys_again_nor_costs_the_filters() {
+    let mut rig = start(Config::default());
+    add_sheaf(&mut rig, 0..20_000);
+    // So many make a sheaf of their own, and stay in the journal too.
+    assert_eq!(repeats(&mut rig, 20_000..70_000), [0; 0]);
+    rig.allow_writes(false);
+    assert!(matches!(rig.ask(Request::Probe), Reply::Failed));
+    rig.allow_writes(true);
+    rig.pass(3 * SECOND);
+    rig.pass(3 * SECOND);
+    assert_eq!(stored(&mut rig), (2, 70_000));
+
+    rig.allow_writes(false);
+    assert!(matches!(rig.ask(Request::Probe), Reply::Failed));
+    rig.execute(Vec::new());
+    assert!(!rig.has_upkeep());
+}

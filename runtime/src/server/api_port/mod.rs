@@ -122,7 +122,8 @@ impl ApiPort {
                 answer.inspect(|answer| responses.count(answer.status().as_u16()))
             })
         });
-        let conn = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        let conn =
+            http1::Builder::new().writev(false).serve_connection(TokioIo::new(stream), service);
         let mut conn = conn.with_upgrades();
         let mut stop = pin!(futures_util::FutureExt::fuse(stopped(self.stopping.clone())));
         let mut sleep = pin!(tokio::time::sleep_until(watch.origin));

@@ -43,12 +43,28 @@ impl Marks {
         Self { recent: hash::map(seed), added: 0, sheaves: Vec::new(), merges: Vec::new() }
     }
 
-    /// Forgets all that is in memory. Whatever a merge had done by its last commit stands.
+    /// Goes back to what is committed. Whatever a merge had done by then stands.
     pub(super) fn load(&mut self, db: &Db) -> Result<()> {
-        self.recent.clear();
+        self.forget_recent();
         self.merges.clear();
-        self.sheaves = Sheaf::all(db)?;
+        let mut sheaves = Sheaf::all(db)?;
+        for known in self.sheaves.drain(..) {
+            if let Some(stored) = sheaves.iter_mut().find(|it| it.id == known.id) {
+                stored.inherit(known);
+            }
+        }
+        self.sheaves = sheaves;
         Ok(())
+    }
+
+    pub(super) fn forget_recent(&mut self) {
+        self.recent.clear();
+        self.added = 0;
+    }
+
+    /// The transaction in hand has been committed.
+    pub(super) fn commit(&mut self) {
+        self.sheaves.iter_mut().for_each(Sheaf::commit);
     }
 
     pub(super) fn get(&self, db: &Db, id: MarkId) -> Result<Option<Left>> {
@@ -67,19 +83,24 @@ impl Marks {
         self.added += 1;
     }
 
-    /// Makes a sheaf of the recent marks, after which the journal need not hold them.
-    pub(super) fn fold(&mut self, db: &Db) -> Result<()> {
-        if !self.recent.is_empty() {
-            let mut marks: Vec<_> =
-                self.recent.drain().map(|(id, left)| Packed::new(id, left)).collect();
-            marks.sort_unstable_by_key(Packed::rank);
-            let mut sheaf = Sheaf::create(db, marks.len())?;
-            sheaf.append(db, &marks)?;
-            self.sheaves.push(sheaf);
-            self.recent.shrink_to(marks.len());
-            self.merge_small(db)?;
+    /// Whether the recent marks should not wait for a fold, if a commit may write so many `bytes`.
+    pub(super) fn fill_a_sheaf(&self, bytes: usize) -> bool {
+        self.recent.len() >= RECENT.min(bytes / size_of::<Packed>())
+    }
+
+    /// Makes a sheaf of the recent marks, and says whether there were any.
+    pub(super) fn fold(&mut self, db: &Db) -> Result<bool> {
+        if self.recent.is_empty() {
+            return Ok(false);
         }
-        Ok(())
+        let mut marks: Vec<_> =
+            self.recent.drain().map(|(id, left)| Packed::new(id, left)).collect();
+        marks.sort_unstable_by_key(Packed::rank);
+        let mut sheaf = Sheaf::create(db, marks.len())?;
+        sheaf.append(db, &marks)?;
+        self.sheaves.push(sheaf);
+        self.recent.shrink_to(marks.len());
+        self.merge_small(db).map(|()| true)
     }
 
     /// Gives back the memory that a busy time took.
@@ -89,17 +110,17 @@ impl Marks {
 
     /// Whether [`write_step`](Self::write_step) or [`read_step`](Self::read_step) has work.
     pub(super) fn is_behind(&self) -> bool {
-        !self.merges.is_empty() || self.sheaves.iter().any(Sheaf::awaits_filter)
+        self.is_merging() || self.sheaves.iter().any(Sheaf::awaits_filter)
     }
 
-    /// Does a step of the upkeep that writes, within about `bytes`.
+    pub(super) fn is_merging(&self) -> bool {
+        !self.merges.is_empty()
+    }
+
+    /// Does a step of a merge, within about `bytes`.
     pub(super) fn write_step(&mut self, db: &Db, now: u64, bytes: usize) -> Result<()> {
-        let most = bytes / size_of::<Packed>();
-        if self.recent.len() >= RECENT.min(most) {
-            self.fold(db)?;
-        }
-        let step = (GAIN * std::mem::take(&mut self.added)).max(STEP).min(most);
-        self.merge(db, now, step)
+        let step = (GAIN * std::mem::take(&mut self.added)).max(STEP);
+        self.merge(db, now, step.min(bytes / size_of::<Packed>()))
     }
 
     /// Reads on for the filter of the smallest sheaf that lacks one, as all do after a start.

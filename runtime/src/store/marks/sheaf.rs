@@ -21,6 +21,8 @@ pub(super) struct Sheaf {
     filter: Option<Filter>,
     /// The filter lacks the marks after this id, or all if it is empty.
     unread: Option<Vec<u8>>,
+    /// Whether the filter was whole at a commit, and so holds whatever a rollback brings back.
+    is_committed: bool,
 }
 
 impl Sheaf {
@@ -28,7 +30,7 @@ impl Sheaf {
         db.all("SELECT id, marks, due FROM sheaves ORDER BY id", (), |row| {
             let (count, due) = (db::unsigned(row, 1)? as usize, db::unsigned(row, 2)?);
             let unread = (count <= FILTERED).then(Vec::new);
-            Ok(Self { id: row.get(0)?, count, due, filter: None, unread })
+            Ok(Self { id: row.get(0)?, count, due, filter: None, unread, is_committed: false })
         })
     }
 
@@ -36,7 +38,25 @@ impl Sheaf {
     pub(super) fn create(db: &Db, most: usize) -> Result<Self> {
         db.run("INSERT INTO sheaves (marks, due) VALUES (0, 0)", ())?;
         let filter = (most <= FILTERED).then(|| Filter::new(most));
-        Ok(Self { id: db.0.last_insert_rowid(), count: 0, due: 0, filter, unread: None })
+        Ok(Self {
+            id: db.0.last_insert_rowid(),
+            count: 0,
+            due: 0,
+            filter,
+            unread: None,
+            is_committed: false,
+        })
+    }
+
+    pub(super) fn commit(&mut self) {
+        self.is_committed = self.filter.is_some() && !self.awaits_filter();
+    }
+
+    /// Takes the filter that it had `before` a rollback, if that can be trusted.
+    pub(super) fn inherit(&mut self, before: Self) {
+        if before.is_committed {
+            (self.filter, self.unread, self.is_committed) = (before.filter, None, true);
+        }
     }
 
     pub(super) fn may_hold(&self, probe: Probe) -> bool {

@@ -6,7 +6,8 @@ CREATE TABLE sheaves (
     marks INTEGER NOT NULL,
     due INTEGER NOT NULL -- the mean of its marks' expiries
 ) STRICT;
-INSERT INTO sheaves SELECT 1, count(*), min(expires) FROM marks HAVING count(*) > 0;
+INSERT INTO sheaves SELECT 1, count(*), min(expires) FROM marks
+WHERE expires > (SELECT steady FROM meta) HAVING count(*) > 0;
 
 ALTER TABLE marks RENAME TO single_marks;
 -- Consecutive marks of a sheaf, up to the one whose id is `last`. Each is its id (16 bytes), its
@@ -19,7 +20,7 @@ CREATE TABLE marks (
 CREATE UNIQUE INDEX marks_in_order ON marks (sheaf, last);
 INSERT INTO marks SELECT 1, id, unhex(
     hex(id) || hex(substr(fingerprint, 1, 8)) || printf('%016x%016x%016x', at, at_id, expires)
-) FROM single_marks;
+) FROM single_marks WHERE expires > (SELECT steady FROM meta);
 DROP TABLE single_marks;
 
 ALTER TABLE journal RENAME TO counted_journal;
