@@ -22,9 +22,9 @@ const BYTE_TIME: Duration = Duration::from_micros(125);
 const CROWD: usize = 100;
 /// Heartbeats that are due within one such step share a wake-up.
 const GRID: Duration = Duration::from_millis(100);
-/// A wake-up costs as much as twenty heartbeats. So in a crowd up to four steps make one, as long as
-/// that has no more than about so many.
-const PER_STEP: u32 = 200;
+/// A wake-up costs as much as twenty heartbeats. So a crowd's steps are a half or a fifth of a
+/// second, if one then has no more than about so many.
+const PER_STEP: usize = 300;
 
 /// It is part of a connection's snapshot.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -180,10 +180,8 @@ impl Gateway {
             && pulse.watch.as_ref().is_none_or(|watch| watch.prober.probing() == Probing::Off);
         let quiet = if is_fixed { quiet.min(FIXED_INTERVAL) } else { quiet };
         let count = self.conns.iter().len();
-        let steps = match count > CROWD && !conn.is_parked() {
-            true => (300 * PER_STEP / count as u32).clamp(1, 4),
-            false => 1,
-        };
+        let fits = |&steps: &u32| count > CROWD && steps as usize * count <= 300 * PER_STEP;
+        let steps = [5, 2].into_iter().find(fits).filter(|_| !conn.is_parked()).unwrap_or(1);
         (since.max(pulse.probed) + quiet).floor(GRID.min(period / 300) * steps)
     }
 

@@ -2,6 +2,9 @@
 
 use crate::rig::*;
 
+/// The slots that the audit takes together.
+const SLICE: usize = 32;
+
 #[test]
 fn a_lost_revocation_is_found_in_a_second_and_spares_a_later_session() {
     let mut rig = Rig::new();
@@ -20,11 +23,11 @@ fn a_lost_revocation_is_found_in_a_second_and_spares_a_later_session() {
 fn lost_fences_are_found_within_30_s_a_slice_at_a_time() {
     let mut rig = Rig::new();
     rig.link.loses_notices = true;
-    let peers = [(); 60].map(|()| rig.open("ann"));
+    let peers = [(); 30 * SLICE].map(|()| rig.open("ann"));
     peers.into_iter().for_each(|peer| _ = rig.welcomed(1, rig.resuming(peer)));
     for _ in 0..30 {
         rig.pass(SECOND);
-        assert_eq!(peers.map(|peer| rig.heard(peer)).concat(), ["close 4409"; 2]);
+        assert_eq!(peers.map(|peer| rig.heard(peer)).concat(), ["close 4409"; SLICE]);
     }
 }
 
@@ -33,13 +36,13 @@ fn lost_last_appends_are_found_within_30_s_a_slice_at_a_time() {
     let mut rig = Rig::new();
     rig.link.loses_notices = true;
     let peer = rig.open("ann");
-    for channel in (0..60).map(|n| n.to_string()) {
+    for channel in (0..30 * SLICE).map(|n| n.to_string()) {
         rig.ask(peer, subscribe(&channel, json!({})));
         rig.post(&channel, 1);
     }
     for _ in 0..30 {
         rig.pass(SECOND);
-        assert_eq!(rig.heard(peer), ["message 1"; 2]);
+        assert_eq!(rig.heard(peer), ["message 1"; SLICE]);
     }
 }
 
