@@ -4,7 +4,7 @@
 use moorline_sim::plan::{Burst, Fault, Keys, Setup, Start, Step, Way};
 use moorline_sim::tally::{Situation, Tally};
 
-use crate::{ROOM, fault, publish, verify};
+use crate::{ROOM, fault, publish, reader, verify};
 
 fn verify_all<const N: usize>(
     seeds: u64,
@@ -92,13 +92,17 @@ fn a_keyed_publish_whose_refusal_is_lost_with_its_session_is_stored_in_the_next(
     let keyed = |at| (at, Step::Publish(0, Burst { keys: Keys::Fresh, ..Burst::plain(ROOM, 1) }));
     let tally = verify_all(5, &Setup::default(), |_| {
         [
-            fault(900, Fault::Stall(0, Way::Down, 2000)),
+            reader(1),
+            fault(900, Fault::Stall(0, Way::Down, 900)),
             fault(900, Fault::Full(400)),
             keyed(1000),
             keyed(1500),
+            fault(1700, Fault::Cut(0, Way::Down, 1)),
+            fault(1700, Fault::Freeze(0, 2000)),
             fault(2000, Fault::Twin(0)),
             (6000, Step::Wait),
         ]
     });
-    assert_eq!((tally.count(Situation::StorageFull), tally.deliveries), (0, 5 * 2));
+    // The third message is the twin's.
+    assert_eq!((tally.count(Situation::StorageFull), tally.deliveries), (0, 5 * 3));
 }
