@@ -15,6 +15,10 @@ impl Draw {
             return;
         }
         setup.unbroken = is_calm;
+        // A refresh waits while each new process fetches the issuer's keys, which rights must outlast.
+        if is_calm && setup.issuer.is_some() {
+            setup.token_life = setup.token_life.max(30_000);
+        }
         for _ in 0..self.range(1, 12) {
             let shard = self.range(0, 2) as usize;
             let fault = match self.range(0, if is_calm { 7 } else { 9 }) {
