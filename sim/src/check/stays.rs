@@ -21,6 +21,8 @@ pub(super) struct Stays {
     by_peer: BTreeMap<usize, String>,
     grace: Time,
     lease: Time,
+    /// The longest that a commit takes.
+    commit: Time,
     clients: usize,
     sites: usize,
     /// Sites whose connections may have ended long before, or after, their clients knew.
@@ -45,7 +47,7 @@ pub(super) struct Visitor {
     peer: usize,
     /// Whether a copy of its client has had it.
     is_shared: bool,
-    /// Its connections that are open, welcomed or not, and when the last one was dropped.
+    /// Its connections that are open, welcomed or not, and by when the last one's end was read.
     connections: (usize, Time),
     /// Its rights last at least until then.
     rights_end: Time,
@@ -82,6 +84,7 @@ impl Stays {
         Self {
             grace: timeouts.grace.as_micros() as Time,
             lease: timeouts.lease.as_micros() as Time,
+            commit: setup.commit * MS,
             clients: setup.clients,
             sites: setup.sites,
             is_cramped: setup.gateway.quotas.sessions < 100,
@@ -203,9 +206,12 @@ impl Checker {
         }
     }
 
-    pub(super) fn visitor_hung_up(&mut self, visit: &Visit) {
+    /// The gateway reads the connection's end only after its `unanswered` publishes, each of which
+    /// may wait for a commit that is under way and then take one.
+    pub(super) fn visitor_hung_up(&mut self, visit: &Visit, unanswered: usize) {
+        let noticed = self.now + unanswered as Time * 2 * self.stays.commit;
         if let Some(visitor) = self.stays.of(visit) {
-            visitor.connections = (visitor.connections.0 - 1, self.now);
+            visitor.connections = (visitor.connections.0 - 1, noticed.max(visitor.connections.1));
             visitor.go_away(self.now);
         }
     }

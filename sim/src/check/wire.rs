@@ -148,7 +148,7 @@ impl Checker {
 
     /// The client has dropped the connection.
     pub(crate) fn hung_up(&mut self, wire: &Wire) {
-        self.visitor_hung_up(&wire.visit);
+        self.visitor_hung_up(&wire.visit, wire.unanswered.len());
         if wire.has_greeted {
             self.greeter_left();
         }
