@@ -81,6 +81,12 @@ fn a_user_may_have_a_thousand_cursors() {
     assert_like!(conn.ask(json!({"type": "ack", "channel": "c999", "offset": 1})), {"type": "acked"});
 }
 
+/// Lets the store's clock move on after `it`. That counts milliseconds, and a commit may take less.
+fn apart<T>(it: T) -> T {
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    it
+}
+
 /// Opens a session of Ann's and leaves it idle. Gives what resumes it.
 fn idle_session(server: &Server) -> Value {
     let mut conn = server.user("ann");
@@ -93,7 +99,8 @@ fn idle_session(server: &Server) -> Value {
 fn a_user_may_have_a_thousand_sessions_and_the_longest_idle_one_makes_way() {
     let server = Server::start();
     let mut connected = server.user("ann");
-    let idle: Vec<_> = (1..1000).map(|_| idle_session(&server)).collect();
+    let idle = [(); 3].map(|()| apart(idle_session(&server)));
+    (4..1000).for_each(|_| _ = idle_session(&server));
     let mut revived = server.hello(idle[0].clone()).welcomed();
 
     server.user("ann");
@@ -106,7 +113,7 @@ fn a_user_may_have_a_thousand_sessions_and_the_longest_idle_one_makes_way() {
 #[test]
 fn if_every_session_is_connected_the_oldest_is_closed_with_4410() {
     let server = Server::with("[quotas]\nsessions = 3");
-    let [mut oldest, rest @ ..] = [(); 4].map(|()| server.user("ann"));
+    let [mut oldest, rest @ ..] = [(); 4].map(|()| apart(server.user("ann")));
     oldest.expect_close(4410);
     rest.into_iter().for_each(|mut conn| conn.expect_nothing());
 }
