@@ -62,12 +62,10 @@ pub(super) fn own_cursor(name: &str) -> Result<Cursor, Response> {
 
 /// The `wait` of a long poll, which is in seconds.
 pub(super) fn checked_wait(config: &Config, wait: Option<f64>) -> Result<Duration, Response> {
-    let longest = config.timeouts.long_poll;
-    let wait = Duration::try_from_secs_f64(wait.unwrap_or(0.0)).ok();
-    wait.filter(|&wait| wait <= longest).ok_or_else(|| {
-        let most = longest.as_secs_f64();
-        Response::error(400, &format!("`wait` must be from 0 to {most} seconds"))
-    })
+    // Compared as given: a `Duration` would round what is just over the limit down to it.
+    let (wait, most) = (wait.unwrap_or(0.0), config.timeouts.long_poll.as_secs_f64());
+    let allowed = Duration::try_from_secs_f64(wait).ok().filter(|_| wait <= most);
+    allowed.ok_or_else(|| Response::error(400, &format!("`wait` must be from 0 to {most} seconds")))
 }
 
 /// Reads a body that must be a JSON object. `what` names it in an error.

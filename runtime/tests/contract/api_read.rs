@@ -55,6 +55,21 @@ fn a_long_poll_ends_when_there_is_a_message() {
 }
 
 #[test]
+fn a_wait_is_refused_however_little_it_is_out_of_range() {
+    let server = Server::with("timeouts.long_poll = '10ms'");
+    server.fill("c", 1);
+    for path in ["messages", "messages/1/receipt"] {
+        let get = |wait: &str| server.api(&format!("GET /v1/channels/c/{path}?wait={wait}"), "");
+        for wait in ["0", "-0.0", "5e-324", "0.01"] {
+            get(wait).json(200);
+        }
+        for wait in ["0.010000000000000002", "-5e-324", "NaN", "inf", "1e300"] {
+            assert_mentions(&get(wait).error(400), &["`wait`", "0 to 0.01 seconds"]);
+        }
+    }
+}
+
+#[test]
 fn a_long_poll_does_not_sit_on_a_gap() {
     let page = Server::start().page("c", "after=7&wait=300");
     assert_like!(page, {"messages": [], "gap": {"reason": "reset"}});
