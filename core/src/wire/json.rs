@@ -46,7 +46,7 @@ pub fn as_text(raw: &str) -> Option<Cow<'_, str>> {
 
 /// `number` if it is whole. `7.0` is, since some languages have no other way to write it.
 pub(crate) fn whole(number: f64) -> Option<u64> {
-    (number.fract() == 0.0 && (0.0..9e15).contains(&number)).then_some(number as u64)
+    (number.fract() == 0.0 && (0.0..u64::MAX as f64).contains(&number)).then_some(number as u64)
 }
 
 /// Whether `raw`, a valid JSON value, has more than `max` levels of arrays and objects.

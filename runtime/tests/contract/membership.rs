@@ -140,6 +140,20 @@ fn members_are_listed_in_pages() {
 }
 
 #[test]
+fn an_offset_written_as_a_float_is_kept_exactly() {
+    let server = Server::start();
+    for (written, meant) in [
+        ("3690828539252906.0", 3_690_828_539_252_906_u64),
+        ("9007199254740991.0", 9_007_199_254_740_991),
+        ("1e18", 1_000_000_000_000_000_000),
+        ("1.8E+19", 18_000_000_000_000_000_000),
+    ] {
+        put(&server, "ann", &format!(r#"{{"from":{written}}}"#)).no_content();
+        assert_like!(list(&server, ""), [{"from": meant}]);
+    }
+}
+
+#[test]
 fn terms_that_are_not_understood_grant_nothing() {
     let server = Server::start();
     for (body, cause) in [
@@ -147,6 +161,8 @@ fn terms_that_are_not_understood_grant_nothing() {
         (r#"{"rights":["read"]}"#, "subscribe"),
         (r#"{"rights":"subscribe"}"#, "sequence"),
         (r#"{"from":-1}"#, "whole number"),
+        (r#"{"from":3690828539252906.5}"#, "whole number"),
+        (r#"{"from":18446744073709551616}"#, "whole number"),
         (r#"{"from":null}"#, "null"),
         ("[]", "membership"),
         ("null", "`rights`"),
