@@ -1,7 +1,8 @@
-//! A socket that blocks, for a limited time.
+//! A socket that blocks, for a limited time. The black-box tests use this file too.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::ops::Deref;
 use std::time::Duration;
 
 /// Its reads and writes never fail as interrupted. Linux does not restart a call on a socket that
@@ -16,9 +17,13 @@ impl Blocking {
         stream.set_write_timeout(Some(timeout))?;
         Ok(Self(stream))
     }
+}
 
-    pub(crate) fn try_clone(&self) -> io::Result<Self> {
-        self.0.try_clone().map(Self)
+impl Deref for Blocking {
+    type Target = TcpStream;
+
+    fn deref(&self) -> &TcpStream {
+        &self.0
     }
 }
 
@@ -33,12 +38,18 @@ impl Write for Blocking {
         uninterrupted(|| self.0.write(bytes))
     }
 
+    /// rustls makes only one such call for its last alert.
+    fn write_vectored(&mut self, pieces: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        uninterrupted(|| self.0.write_vectored(pieces))
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
 }
 
-fn uninterrupted(mut call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+/// Makes the call again for as long as a signal interrupts it.
+pub(crate) fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -11,13 +11,13 @@ fn keyed(line: &str, more: &str) -> String {
     format!("{line} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {API_KEY}\r\n{more}\r\n")
 }
 
-fn sent(server: &Server, bytes: &str) -> Stream {
+fn sent(server: &Server, bytes: &str) -> Blocking {
     let mut stream = dial(server.api_address);
     stream.write_all(bytes.as_bytes()).unwrap();
     stream
 }
 
-fn rest(mut stream: Stream) -> String {
+fn rest(mut stream: Blocking) -> String {
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     answer

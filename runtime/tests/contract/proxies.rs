@@ -13,7 +13,7 @@ const V1: &[u8] = b"PROXY TCP4 198.51.100.4 192.0.2.1 50000 443\r\n";
 const V2: &[u8] = b"\r\n\r\n\0\r\nQUIT\n\x21\x21\0\x28\
     \x20\x01\x0d\xb8\0\0\0\0\0\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x01\xc3\x50\x01\xbb\xea\0\x01\0";
 
-fn after(server: &Server, header: &[u8]) -> Stream {
+fn after(server: &Server, header: &[u8]) -> Blocking {
     let mut stream = dial(server.address);
     stream.write_all(header).unwrap();
     stream

@@ -20,7 +20,7 @@ fn hello() -> Vec<u8> {
 }
 
 /// Writes `pieces` one by one, and gives the head of the response and the socket after it.
-fn exchange<'a>(to: &Server, pieces: impl IntoIterator<Item = &'a [u8]>) -> (String, Stream) {
+fn exchange<'a>(to: &Server, pieces: impl IntoIterator<Item = &'a [u8]>) -> (String, Blocking) {
     let (mut socket, mut head) = (dial(to.address), String::new());
     pieces.into_iter().for_each(|piece| socket.write_all(piece).unwrap());
     let mut reader = BufReader::with_capacity(1, socket);
@@ -35,7 +35,7 @@ fn status(server: &Server, request: &str) -> u16 {
 }
 
 #[track_caller]
-fn upgraded((head, socket): (String, Stream)) -> Conn {
+fn upgraded((head, socket): (String, Blocking)) -> Conn {
     assert_mentions(&head, &["HTTP/1.1 101 ", "s3pPLMBiTxaQ9kYGzzhZRbK+xOo="]);
     assert!(!head.to_lowercase().contains("extensions"), "{head}");
     Conn::over(WebSocket::from_raw_socket(socket, Role::Client, None))
@@ -122,7 +122,7 @@ fn a_request_may_be_32_kib() {
 
 /// Sends a byte now and then until the server answers or hangs up, which must take `seconds`.
 #[track_caller]
-fn trickle_until_answered(socket: &mut Stream, since: f64, seconds: f64) {
+fn trickle_until_answered(socket: &mut Blocking, since: f64, seconds: f64) {
     socket.set_nonblocking(true).unwrap();
     eventually("the server loses patience", || {
         let waiting = |error: std::io::Error| error.kind() == std::io::ErrorKind::WouldBlock;

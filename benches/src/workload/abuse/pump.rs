@@ -74,7 +74,8 @@ impl<P: Protocol + Clone + Send> Pump<P> {
     }
 
     fn run(mut self, publish: impl FnOnce(&mut Self) -> Result<()>) -> Result<u64> {
-        let (stream, protocol, user) = (self.stream.try_clone()?, self.protocol.clone(), self.user);
+        let stream = Blocking::new(self.stream.try_clone()?, PATIENCE)?;
+        let (protocol, user) = (self.protocol.clone(), self.user);
         thread::scope(|scope| {
             let answers = scope.spawn(move || count_answers(stream, protocol, user));
             let sent = publish(&mut self).and_then(|()| self.say(Request::Bye));

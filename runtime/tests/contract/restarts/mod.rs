@@ -53,7 +53,7 @@ impl Server {
 }
 
 /// A connection to the HTTP API that is kept alive.
-struct Kept(BufReader<Stream>);
+struct Kept(BufReader<Blocking>);
 
 impl Kept {
     fn to(server: &Server) -> Self {

@@ -93,7 +93,7 @@ impl Server {
     }
 }
 
-pub(crate) struct Conn<S = Stream> {
+pub(crate) struct Conn<S = Blocking> {
     pub(crate) socket: WebSocket<S>,
     pub(crate) welcome: Value,
     /// The last `seq` that [`Conn::publish`] used.

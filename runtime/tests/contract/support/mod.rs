@@ -1,5 +1,7 @@
 //! A server to test, the clients that talk to it, and assertions on JSON.
 
+#[path = "../../../../benches/src/net/blocking.rs"]
+mod blocking;
 mod conn;
 mod http;
 mod process;
@@ -15,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use serde_json::{Value, json};
 
+pub(crate) use blocking::*;
 pub(crate) use conn::*;
 pub(crate) use http::*;
 pub(crate) use process::*;

@@ -71,7 +71,7 @@ async fn nothing_is_lost_behind_nginx_as_it_reloads_and_restarts_and_the_gateway
     let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
     socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 9], 0)).into()).unwrap();
     socket.connect(&std::net::SocketAddr::from(([127, 0, 0, 1], port)).into()).unwrap();
-    let stream = ca.client(&TLS13).over(Stream(socket.into()));
+    let stream = ca.client(&TLS13).over(Blocking::new(socket.into(), PATIENCE).unwrap());
     let mut carol = session_with(stream, "carol", &["203.0.113.7"]);
     assert_eq!(server.address_of("carol"), "127.0.0.9");
     assert_like!(carol.publish("large", sized(MIB)), {"type": "published"});

@@ -15,7 +15,7 @@ use crate::support::*;
 pub(crate) const CLIENT_PORT: &str = "tls = { cert = 'cert.pem', key = 'key.pem' }\n";
 pub(crate) const API_PORT: &str = "api_tls = { cert = 'cert.pem', key = 'key.pem' }\n";
 
-pub(crate) type Secured = StreamOwned<ClientConnection, Stream>;
+pub(crate) type Secured = StreamOwned<ClientConnection, Blocking>;
 
 pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -77,7 +77,7 @@ pub(crate) struct Dialer(pub(crate) Arc<ClientConfig>);
 
 impl Dialer {
     /// The handshake happens at the first read or write.
-    pub(crate) fn over(&self, stream: Stream) -> Secured {
+    pub(crate) fn over(&self, stream: Blocking) -> Secured {
         let conn = ClientConnection::new(self.0.clone(), "127.0.0.1".try_into().unwrap());
         StreamOwned::new(conn.unwrap(), stream)
     }
