@@ -233,6 +233,7 @@ impl Store {
     /// Leaves nothing of a transaction that failed.
     fn undo(&mut self) {
         self.stale = true;
+        self.signallers.undo();
         self.watchers.take_events();
         // Some errors end the transaction by themselves, and then there is nothing to undo.
         _ = self.db.run("ROLLBACK", ());
@@ -277,6 +278,7 @@ impl Store {
         }
         self.db.run("COMMIT", ())?;
         self.marks.commit();
+        self.signallers.commit();
         (self.stale, self.must_enrol) = (false, false);
         if has_written && std::mem::take(&mut self.failing) {
             tracing::info!("commits work again");

@@ -8,6 +8,7 @@ use moorline::store::rusqlite::Connection;
 use moorline::store::{Disk, Survey};
 use moorline_core::config::Config;
 use moorline_core::refusal::Refusal;
+use moorline_core::store::Signaller;
 use tempfile::TempDir;
 
 use crate::rig::*;
@@ -105,6 +106,40 @@ fn a_commit_that_finds_the_disk_full_is_made_again_without_its_messages() {
     assert_eq!((*at, &outcomes[..]), (first, &[FULL][..]));
     assert_eq!(disk.survey().unwrap().reserved, CAPACITY / 4);
     assert_eq!(rig.publish("c", "next").offset, 2);
+}
+
+#[test]
+fn expiry_that_a_full_disk_has_undone_is_done_again_in_the_same_commit() {
+    let (mut rig, _disk, _dir) = start();
+    rig.publish("old", "x");
+    rig.pass(DAY - SECOND);
+    rig.now = rig.now + SECOND;
+    rig.allow_growth(false);
+    // Small messages are written after the step of expiry.
+    let data = "x".repeat(100);
+    assert_eq!(rig.append(None, &[("c", &*data, None); 1000]), [FULL; 1000]);
+    // A read would hide an expired message whether or not it is there.
+    let sql = "SELECT count(*) FROM runs WHERE channel = 'old'";
+    assert_eq!(rig.store.embedded().connection().query_row(sql, (), |row| row.get(0)), Ok(0));
+}
+
+#[test]
+fn a_signal_counts_once_although_its_commit_is_made_again() {
+    let mut config = Config::default();
+    config.quotas.signals = 3;
+    let (mut rig, _disk, _dir) = start_with(config);
+    let from = Signaller { hold: rig.session("ann"), user: "ann".into(), needs_membership: false };
+    let signal = || Request::Signal(Some(from.clone()), "c".into(), "1".into());
+    inside!(rig.execute(vec![signal()]).remove(0), Event::Reply);
+    rig.allow_growth(false);
+    let large = rig.batch(None, &[("c", &"x".repeat(100_000), None)]);
+    let events = rig.execute(vec![signal(), signal(), signal(), large]);
+    let replies = Vec::from_iter(events.into_iter().map(|event| inside!(event, Event::Reply)));
+    let [Reply::Done, Reply::Done, Reply::TooOften, Reply::Appended(_, outcomes)] = &replies[..]
+    else {
+        panic!("{replies:?}");
+    };
+    assert_eq!(outcomes[..], [FULL]);
 }
 
 #[test]
