@@ -16,6 +16,7 @@ use moorline_core::quota::Holder;
 use moorline_core::rights::{Right, Rights};
 use moorline_core::store::{Event, Hold, Notice, Record, Reply, Request, Run, records};
 use moorline_core::time::Now;
+use moorline_core::token::TokenError;
 
 use crate::store::copy;
 
@@ -64,6 +65,10 @@ pub enum Bug {
     LastingTokens,
     /// A disconnect refuses tokens, as a revocation does.
     HarshDisconnect,
+    /// A token that nobody has used is refused as spent.
+    FalseReplay,
+    /// A session's rights end half-way through its token's life.
+    ShortRights,
     /// A key set is added to those fetched before, so that no key is ever withdrawn.
     KeptKeys,
     /// A fetch that failed is taken for a set with no keys.
@@ -74,6 +79,10 @@ pub enum Bug {
     ForgottenSpending,
     /// Cursors are not counted.
     UncountedCursors,
+    /// Each signal has a quota of its own.
+    UncountedSignals,
+    /// All users share one quota of signals.
+    PooledSignals,
     /// The store is never told that a connection has ended.
     NeverIdle,
     /// Notices stop, and the heads that a shard checks are always empty.
@@ -126,12 +135,12 @@ pub(crate) struct Saboteur {
     bug: Option<Bug>,
     /// The database before the last append, for [`Bug::AnswerBeforeCommit`].
     synced: Option<Vec<u8>>,
-    tokens: u128,
+    serial: u128,
 }
 
 impl Saboteur {
     pub(crate) fn new(bug: Option<Bug>) -> Self {
-        Self { bug, synced: None, tokens: 0 }
+        Self { bug, synced: None, serial: 0 }
     }
 
     /// What a crash leaves of the database, if that is not all of it.
@@ -212,10 +221,22 @@ impl Saboteur {
             (Bug::UncountedCursors, Request::Enrol(..)) => {
                 _ = store.connection().execute("UPDATE holdings SET cursors = 0", ())
             }
+            (Bug::UncountedSignals, Request::Signal(Some(from), ..)) if !from.needs_membership => {
+                self.serial += 1;
+                from.user = self.serial.to_string().as_str().into();
+            }
+            (Bug::PooledSignals, Request::Signal(Some(from), ..)) if !from.needs_membership => {
+                from.user = "all".into();
+            }
+            (Bug::FalseReplay, Request::Open { .. }) => {
+                self.serial += 1;
+                lie = (self.serial == 2).then_some(Reply::TokenRefused(TokenError::Used));
+            }
+            (Bug::ShortRights, Request::Open { grant, .. }) => grant.rights_for /= 2,
             (Bug::NeverIdle, Request::Attend(_, left)) => left.clear(),
             (Bug::ReusableToken, Request::Open { grant, .. }) => {
-                self.tokens += 1;
-                grant.stub.id = self.tokens.to_le_bytes();
+                self.serial += 1;
+                grant.stub.id = self.serial.to_le_bytes();
             }
             (Bug::LastingResumeToken, Request::Confirm(_))
             | (Bug::IgnoredRevocation, Request::Revoke(..)) => {

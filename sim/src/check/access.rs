@@ -50,6 +50,8 @@ struct Session {
     opened: Time,
     /// The most that it may hold: its last confirmed rights, widened by tokens sent since.
     rights: Rights,
+    /// The earliest that they may end: the same, shortened by tokens sent since.
+    surely_until: Time,
     resume: String,
     /// A resume token whose successor is known to be in use, and since when.
     retired: Option<(String, Time)>,
@@ -58,6 +60,12 @@ struct Session {
     shard: usize,
     /// Whether a copy of its client has tried to take it.
     contested: bool,
+}
+
+impl Session {
+    fn confirm(&mut self, rights: Rights) {
+        (self.rights, self.surely_until) = (rights, rights.until);
+    }
 }
 
 /// A `hello`, until it is answered.
@@ -118,6 +126,20 @@ impl Checker {
         self.access.tokens.get(signature(token)).map(|token| (token.user, token.issued))
     }
 
+    pub(super) fn expiry(&self, token: &str) -> Time {
+        self.access.tokens[signature(token)].rights.until
+    }
+
+    /// The client is told that its session's rights have ended. A token's end is a whole second.
+    pub(super) fn rights_ended(&mut self) {
+        let is_early = self.session_in_hand().is_some_and(|index| {
+            let session = &self.access.sessions[index];
+            self.now + SECOND < session.surely_until && !self.rolled_back_since(session.asked)
+        });
+        require!(self, Tokens, None, !is_early || self.access.skewed, "rights ended early");
+        self.tally.note(Situation::RightsEnded);
+    }
+
     /// A token that has been seen to work.
     pub(crate) fn spent_token(&self) -> Option<&str> {
         self.access.last_spent.as_deref()
@@ -166,7 +188,8 @@ impl Checker {
     pub(super) fn token_sent(&mut self, token: &str) {
         let session = self.session_in_hand();
         if let Some((session, token)) = session.zip(self.access.tokens.get(signature(token))) {
-            let rights = &mut self.access.sessions[session].rights;
+            let Session { rights, surely_until, .. } = &mut self.access.sessions[session];
+            *surely_until = token.rights.until.min(*surely_until);
             rights.vault |= token.rights.vault;
             rights.until = rights.until.max(token.rights.until);
         }
@@ -183,7 +206,8 @@ impl Checker {
     }
 
     pub(super) fn refreshed(&mut self, session: usize, token: &str) {
-        self.access.sessions[session].rights = self.spend(token).rights;
+        let rights = self.spend(token).rights;
+        self.access.sessions[session].confirm(rights);
     }
 
     /// Gives the session's number.
@@ -209,7 +233,7 @@ impl Checker {
             None => self.open_session(welcome.session, hello, token?),
         };
         let session = &mut self.access.sessions[index];
-        session.rights = token.map_or(session.rights, |token| token.rights);
+        token.iter().for_each(|token| session.confirm(token.rights));
         (session.resume, session.shard) = (welcome.resume.unwrap_or_default().into(), shard);
         session.claim = session.claim.max((hello.sent, welcome.last_seq));
         self.access.by_peer.extend(self.peer.map(|peer| (peer, index)));
@@ -223,6 +247,7 @@ impl Checker {
             asked: hello.sent,
             opened: self.now,
             rights: token.rights,
+            surely_until: token.rights.until,
             resume: String::new(),
             retired: None,
             claim: (0, 0),

@@ -179,10 +179,9 @@ impl Checker {
         }
     }
 
-    /// Judges the sender of a signal in the vault, and gives its time, which is its `data`.
+    /// Judges the sender of a signal in the vault, and gives its time.
     fn signalled(&mut self, signal: &Frame<'_>) -> Option<Time> {
-        let sent = signal.data?.get().parse().ok()?;
-        let sender = signal.from?.strip_prefix('u')?.parse().ok()?;
+        let (sender, sent) = signal.signaller()?;
         if !self.was_entrusted(sender) {
             self.check_member(sender, sent, None, "signal", |it| {
                 it.terms.signal || it.terms.publish

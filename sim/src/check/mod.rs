@@ -16,6 +16,7 @@ mod pulse;
 mod quotas;
 mod readers;
 mod refusals;
+mod signals;
 mod stays;
 mod tokens;
 mod webhooks;
@@ -50,7 +51,7 @@ pub enum Promise {
     NoGuessing,
     /// A token, and a resume token that was replaced, do not work again.
     SingleUse,
-    /// A revoked token or a withdrawn key does not work, and no other is refused as one.
+    /// A revoked token or a withdrawn key does not work, and no token or right ends without cause.
     Tokens,
     /// Nothing is delivered or stored without the right, and a fenced connection has no effect.
     Rights,
@@ -122,7 +123,7 @@ pub(crate) struct Checker {
     chronicle: events::Chronicle,
     quotas: quotas::Quotas,
     refusals: refusals::Refusals,
-    load: load::Load,
+    signals: signals::Signals,
     /// For each rollback, the time of its backup and its own.
     rollbacks: Vec<(Time, Time)>,
 }
@@ -150,7 +151,7 @@ impl Checker {
             silence: setup.gateway.timeouts.silence.as_micros() as Time,
             logs: log::Logs::default(),
             readers: readers::Readers::default(),
-            tokens: tokens::Tokens::default(),
+            tokens: tokens::Tokens::new(setup),
             access: access::Access::default(),
             memberships: members::Memberships::default(),
             erasures: Vec::new(),
@@ -160,7 +161,7 @@ impl Checker {
             chronicle: events::Chronicle::default(),
             quotas: quotas::Quotas::new(setup),
             refusals: refusals::Refusals::new(setup),
-            load: load::Load::new(setup.gateway.quotas.signals),
+            signals: signals::Signals::new(setup),
             rollbacks: Vec::new(),
         }
     }

@@ -32,6 +32,7 @@ pub(crate) struct Wire {
     visit: super::stays::Visit,
     views: super::presence::Views,
     asks: super::members::Asks,
+    heard: super::signals::Heard,
     user: String,
     /// From the welcome.
     pub last_seq: Option<u64>,
@@ -74,7 +75,7 @@ impl Checker {
                 ("ack", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, false),
                 _ => {}
             }
-            wire.offer = frame.token.and_then(|token| self.offer(token)).or(wire.offer);
+            wire.offer = frame.token.and_then(|token| self.offer(token)).or(wire.offer.take());
             let token = frame.token.map(String::from);
             match frame.kind {
                 "hello" => {
@@ -87,7 +88,11 @@ impl Checker {
                     })
                 }
                 "refresh" => wire.refreshing = token,
-                "signal" => self.signal_sent(),
+                "signal" => {
+                    if let Some((session, _)) = wire.session {
+                        self.signal_sent(self.user_of(session));
+                    }
+                }
                 "publish" => {
                     let channel = Channel::named(frame.channel);
                     let is_allowed = channel != Some(Channel::Vault)
@@ -123,6 +128,7 @@ impl Checker {
             self.visitor_got(&mut wire.visit, &frame);
             match (frame.kind, Channel::named(frame.channel)) {
                 ("welcome", _) => wire.user = frame.user.into(),
+                ("signal", _) => self.signal_heard(&mut wire.heard, &frame),
                 ("subscribed", Some(room)) => _ = wire.views.take(room),
                 ("presence", Some(room)) => self.on_presence(&mut wire.views, room, &payload),
                 ("acked", Some(channel)) => self.note_ack(&wire.user, channel, frame.offset, true),
@@ -311,15 +317,13 @@ impl Checker {
             (429, "subscribe") if frame.msg.contains("cursors") => self.cursor_refused(),
             (429, "subscribe") => self.subscription_refused(&wire.asked_for),
             (401 | 503, "refresh") => wire.refreshing = None,
-            (4401, "hello") if frame.msg.contains("already used") => {
-                self.tally.note(Situation::TokenReplay)
-            }
-            (4401, _) if frame.msg.contains("rights have ended") => {
-                self.tally.note(Situation::RightsEnded)
-            }
+            (4401, _) if frame.msg.contains("rights have ended") => self.rights_ended(),
             (1012 | 1013, _) => self.sent_away(frame),
-            (429, "signal") => self.signal_refused(),
-            (4401 | 4403, _) | (413, "signal") => {}
+            (429, "signal") => {
+                wire.session.iter().for_each(|&(it, _)| self.signal_refused(self.user_of(it)))
+            }
+            // The verdict on a token is judged with its offer.
+            (4401, "hello") | (4403, _) | (413, "signal") => {}
             // An ack may cross the end of its subscription on its way.
             (400, "ack") if channel == Some(Channel::Vault) => {}
             _ => self.fail(Promise::Protocol, None, format!("a correct client got {frame:?}")),

@@ -136,8 +136,8 @@ impl World {
     }
 
     pub(super) fn signal(&mut self, client: usize, channel: Channel) {
-        // In the vault, the checker needs to know when it was sent.
-        let data = if channel == Channel::Vault { self.now } else { 1 }.to_string();
+        // The checker needs to know when it was sent.
+        let data = self.now.to_string();
         if self
             .running(client)
             .is_some_and(|ws| ws.client.signal(&channel.to_string(), &data).is_ok())

@@ -167,6 +167,7 @@ impl World {
             self.check.rolled_back(*taken);
         }
         self.commits.life += 1;
+        self.check.store_started();
         self.check.store_disturbed(self.now);
         self.send_events();
     }
