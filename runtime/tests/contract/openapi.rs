@@ -75,6 +75,7 @@ fn schemathesis_finds_nothing() {
         .arg(in_repository("runtime/tests/python/schemathesis.toml"))
         .args(["run", &format!("http://{}/v1/openapi.json", server.api_address)])
         .args(["--header", &format!("Authorization: Bearer {API_KEY}")])
-        .args(["--checks", "all", "--max-time", "45"]);
+        // A count and not a time, so that every machine sends the same requests.
+        .args(["--checks", "all", "--max-examples", "325"]);
     passes(&mut schemathesis);
 }

@@ -19,7 +19,7 @@ impl Home {
     }
 }
 
-/// Runs a command that keeps to a time limit of its own, and shows its output if it fails.
+/// Runs a command that ends by itself, and shows its output if it fails.
 #[track_caller]
 pub(crate) fn passes(command: &mut Command) -> String {
     let output = command.output().unwrap();
