@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::process::Command;
 
+use rustix::process::Signal;
+
 use crate::support::*;
 
 const INSIDE: &str = "MOORLINE_TEST_IN_NAMESPACE";
@@ -32,6 +34,19 @@ fn hog(home: &Home) {
     let mut file = File::options().append(true).create(true).open(home.path("data/hog")).unwrap();
     let error = io::copy(&mut io::repeat(1), &mut file).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::StorageFull);
+}
+
+/// The same beside a running server, at a moment when that has not given its reserve up for a write.
+fn hog_beside(server: &mut Server) {
+    eventually("the reserve is held", || {
+        server.process.signal(Signal::STOP);
+        let is_held = fs::metadata(server.home.path("data/reserve")).unwrap().len() > 0;
+        if is_held {
+            hog(&server.home);
+        }
+        server.process.signal(Signal::CONT);
+        is_held
+    });
 }
 
 /// Publishes in bursts until one is refused whole, and gives the answers that said "stored".
@@ -105,9 +120,7 @@ fn a_disk_that_another_program_fills_loses_nothing_even_across_a_start() {
     on_small_disk("16m", "", |home| {
         let mut server = home.start();
         let mut acknowledged = server.fill("c", 100);
-        for restart in
-            [None, Some(rustix::process::Signal::KILL), Some(rustix::process::Signal::TERM)]
-        {
+        for restart in [None, Some(Signal::KILL), Some(Signal::TERM)] {
             if let Some(signal) = restart {
                 server.process.signal(signal);
                 server.process.wait();
@@ -116,7 +129,7 @@ fn a_disk_that_another_program_fills_loses_nothing_even_across_a_start() {
             }
             for n in 0..50 {
                 // It comes back for whatever has been freed.
-                hog(&home);
+                hog_beside(&mut server);
                 assert_only_publishes_are_refused(&server, &format!("u{n}"));
             }
             assert_kept(&server, &acknowledged);
@@ -132,12 +145,12 @@ fn a_disk_that_another_program_fills_loses_nothing_even_across_a_start() {
 #[ignore = "needs `unshare` and the right to mount in a namespace"]
 fn a_disk_that_fills_under_load_answers_every_publish_truly() {
     on_small_disk("64m", "", |home| {
-        let server = home.start();
+        let mut server = home.start();
         let mut conn = server.user("ann");
         let acknowledged = std::thread::scope(|scope| {
             scope.spawn(|| {
                 eventually("the journal is busy", || server.head("c") > 3000);
-                hog(&home);
+                hog_beside(&mut server);
             });
             fill(&mut conn, 100, 20)
         });

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use redis::{Connection, FromRedisValue};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 /// The settings that Moorline wants.
@@ -117,7 +117,7 @@ impl Redis {
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(self.child.as_ref().unwrap()), signal).unwrap();
+        super::signal::send(self.child.as_ref().unwrap(), signal);
     }
 
     /// Ends it with SIGKILL, and leaves its files.

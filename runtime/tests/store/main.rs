@@ -9,6 +9,8 @@ mod backend;
 #[path = "../shared/redis.rs"]
 mod redis;
 mod rig;
+#[path = "../shared/signal.rs"]
+mod signal;
 
 mod backlog;
 mod clocks;

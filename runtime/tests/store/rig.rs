@@ -62,6 +62,8 @@ impl Rig {
     }
 
     pub(crate) fn around(store: Backend, config: Arc<Config>, now: Now) -> Self {
+        // Only the log says why a request has failed.
+        _ = tracing_subscriber::fmt().with_test_writer().try_init();
         Self { store, now, config, holder: holder(1), sessions: 0 }
     }
 

@@ -10,6 +10,8 @@ mod python;
 pub(crate) mod redis;
 mod server;
 mod session;
+#[path = "../../shared/signal.rs"]
+mod signal;
 mod stream;
 mod token;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::NamedTempFile;
 
 use super::*;
@@ -66,7 +66,7 @@ impl Process {
 
     pub(crate) fn signal(&mut self, signal: Signal) {
         assert!(!self.has_ended(), "the process ended by itself");
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        signal::send(&self.child, signal);
     }
 
     pub(crate) fn wait(&mut self) -> ExitStatus {
