@@ -11,6 +11,9 @@ pub enum Error {
     /// The connection failed, or Redis refused a command.
     #[error("{0}")]
     Redis(redis::RedisError),
+    /// A dial, a write or a read has timed out.
+    #[error("it did not answer in time: it is busy, stopped or cut off")]
+    Silent,
     /// The settings cannot be used.
     #[error("{0}")]
     Settings(&'static str),
@@ -83,6 +86,7 @@ pub enum Error {
 
 impl From<redis::RedisError> for Error {
     fn from(error: redis::RedisError) -> Self {
-        Self::Redis(error)
+        // The system's own words for a socket's timeout are "Resource temporarily unavailable".
+        if error.is_timeout() { Self::Silent } else { Self::Redis(error) }
     }
 }

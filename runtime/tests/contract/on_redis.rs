@@ -30,6 +30,14 @@ fn a_start_that_cannot_use_redis_says_why_and_shows_no_password() {
 }
 
 #[test]
+fn a_redis_that_takes_the_connection_and_says_nothing_is_called_silent() {
+    let mute = std::net::TcpListener::bind(ANY_PORT).unwrap();
+    let url = format!("redis://{}", mute.local_addr().unwrap());
+    let complaint = fails(Home::new("").serve().args(["--redis-url", &url]));
+    assert_mentions(&complaint, &["cannot use Redis at 127.0.0.1:", "did not answer in time"]);
+}
+
+#[test]
 #[ignore = "needs Redis"]
 fn the_file_names_redis_and_a_variable_its_password() {
     let redis = Redis::with("requirepass p@ss/word");
