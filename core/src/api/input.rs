@@ -8,7 +8,7 @@ use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 
 use super::Response;
-use crate::config::Config;
+use crate::config::{Config, Timeouts};
 use crate::name::{self, Name, NameError};
 use crate::store::Cursor;
 use crate::wire::json;
@@ -60,10 +60,17 @@ pub(super) fn own_cursor(name: &str) -> Result<Cursor, Response> {
     Ok(Cursor { user: None, name: checked_cursor(name)? })
 }
 
+impl Timeouts {
+    /// `long_poll` in seconds. `as_secs_f64` would make 1.3599999999999999 of 1360 ms.
+    pub fn longest_wait(&self) -> f64 {
+        self.long_poll.as_nanos() as f64 / 1e9
+    }
+}
+
 /// The `wait` of a long poll, which is in seconds.
 pub(super) fn checked_wait(config: &Config, wait: Option<f64>) -> Result<Duration, Response> {
     // Compared as given: a `Duration` would round what is just over the limit down to it.
-    let (wait, most) = (wait.unwrap_or(0.0), config.timeouts.long_poll.as_secs_f64());
+    let (wait, most) = (wait.unwrap_or(0.0), config.timeouts.longest_wait());
     let allowed = Duration::try_from_secs_f64(wait).ok().filter(|_| wait <= most);
     allowed.ok_or_else(|| Response::error(400, &format!("`wait` must be from 0 to {most} seconds")))
 }

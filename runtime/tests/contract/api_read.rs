@@ -55,16 +55,16 @@ fn a_long_poll_ends_when_there_is_a_message() {
 }
 
 #[test]
-fn a_wait_is_refused_however_little_it_is_out_of_range() {
-    let server = Server::with("timeouts.long_poll = '10ms'");
+fn a_wait_may_be_its_limit_and_not_the_least_bit_more() {
+    let server = Server::with("timeouts.long_poll = '1360ms'");
     server.fill("c", 1);
     for path in ["messages", "messages/1/receipt"] {
         let get = |wait: &str| server.api(&format!("GET /v1/channels/c/{path}?wait={wait}"), "");
-        for wait in ["0", "-0.0", "5e-324", "0.01"] {
+        for wait in ["0", "-0.0", "5e-324", "1.36"] {
             get(wait).json(200);
         }
-        for wait in ["0.010000000000000002", "-5e-324", "NaN", "inf", "1e300"] {
-            assert_mentions(&get(wait).error(400), &["`wait`", "0 to 0.01 seconds"]);
+        for wait in ["1.3600000000000003", "-5e-324", "NaN", "inf", "1e300"] {
+            assert_mentions(&get(wait).error(400), &["`wait`", "0 to 1.36 seconds"]);
         }
     }
 }

@@ -9,7 +9,7 @@ use super::routes::{Routes, routes};
 pub(super) fn routes(config: &Config) -> Routes {
     routes!("Presence and receipts": list_presence, await_receipt)
         .at_most("list_presence", "limit", PresenceQuery::MOST as f64)
-        .at_most("await_receipt", "wait", config.timeouts.long_poll.as_secs_f64())
+        .at_most("await_receipt", "wait", config.timeouts.longest_wait())
 }
 
 /// List who is in a room

@@ -11,7 +11,7 @@ use super::routes::{Routes, routes};
 pub(super) fn routes(config: &Config) -> Routes {
     routes!("Reading": read, describe_channel, set_cursor)
         .at_most("read", "limit", config.limits.page_messages as f64)
-        .at_most("read", "wait", config.timeouts.long_poll.as_secs_f64())
+        .at_most("read", "wait", config.timeouts.longest_wait())
 }
 
 /// Read messages, or wait for them
