@@ -85,12 +85,13 @@ impl Cluster {
         (self.is_held, self.loses_notices) = (false, false);
     }
 
-    /// Serves a call that does not wait. The store must not be held.
+    /// Has the last shard serve a call that does not wait. The store must not be held.
     pub(crate) fn call(&mut self, call: Result<Call, Response>) -> Response {
         call.map_or_else(std::convert::identity, |call| {
-            self.shards[0].gateway.handle_call(self.now, CallId::MAX, call);
+            let last = self.shards.len() - 1;
+            self.shards[last].gateway.handle_call(self.now, CallId::MAX, call);
             self.settle();
-            let answers = &mut self.shards[0].answers;
+            let answers = &mut self.shards[last].answers;
             let ours: Vec<_> = answers.extract_if(.., |(id, _)| *id == CallId::MAX).collect();
             let [(_, response)] = ours.try_into().expect("a call has one answer");
             response

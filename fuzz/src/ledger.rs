@@ -49,7 +49,9 @@ impl Ledger {
             loop {
                 let query = ReadQuery { after: Some(head), ..ReadQuery::default() };
                 let call = Call::read(&cluster.config, channel.name(), query);
-                let page = Said::parse(&cluster.call(call).body);
+                let response = cluster.call(call);
+                let page = Said::parse(&response.body);
+                assert_eq!(response.status, 200, "{}", String::from_utf8_lossy(&response.body));
                 if let Some(gap) = page.gap {
                     assert_eq!(channel, Channel::Short, "{gap:?}");
                     head = gap.position.offset;

@@ -12,6 +12,7 @@ use std::mem;
 use std::time::Duration;
 
 use moorline_core::api::Response;
+use moorline_core::breaker::Health;
 use moorline_core::gateway::Stage;
 
 use crate::cluster::Cluster;
@@ -50,7 +51,8 @@ enum Awaited {
 pub fn check(input: &[u8]) {
     let (tight, steps) = decode::<Tight, Step>(input);
     let mut world = World {
-        cluster: Cluster::new(tight.config(), SHARDS),
+        // One more for the audit, since a shard that stops with its breaker open refuses all calls.
+        cluster: Cluster::new(tight.config(), SHARDS + 1),
         accounts: Accounts::default(),
         ledger: Ledger::default(),
         conns: Vec::new(),
@@ -151,6 +153,9 @@ impl World {
 
     fn audit(&mut self) {
         assert!(self.calls.iter().all(Option::is_none), "{:?} has no answer", self.calls);
+        for (shard, is_stopped) in self.cluster.shards.iter().zip(self.stopped) {
+            assert!(is_stopped || shard.gateway.store_health() == Health::Healthy, "it stays open");
+        }
         self.ledger.read_all(&mut self.cluster);
         self.accounts.sessions.iter().for_each(|session| session.audit(&self.ledger));
         let mut sessions = Vec::new();
