@@ -41,6 +41,8 @@ pub(super) struct Follow {
     pub asked: VecDeque<Ask>,
     /// The highest offset that it has acked.
     pub acked: u64,
+    /// The highest position that any of its subscriptions has reached.
+    reached: u64,
     pub subscription: Option<Subscription>,
 }
 
@@ -92,7 +94,9 @@ impl Conn {
                     Channel::Inbox => accounts.sessions[self.session].user == "ann",
                     _ => !self.is_bare,
                 };
-                assert!(may_read || matches!(kind, "error" | "unsubscribed"), "no right: {said:?}");
+                // An ack that follows a refresh is taken under the old rights, and answered after it.
+                let tells_nothing = matches!(kind, "error" | "unsubscribed" | "acked");
+                assert!(may_read || tells_nothing, "no right: {said:?}");
                 self.channels[channel as usize].take(channel, said, ledger);
             }
         }
@@ -141,13 +145,15 @@ impl Follow {
                 subscription.take_message(said, self.acked);
             }
             ("gap", Some(subscription)) => subscription.take_gap(channel, said),
-            ("signal" | "acked", _) => {}
+            ("signal", _) => {}
+            ("acked", _) => assert!(said.offset <= self.reached, "it was never sent: {said:?}"),
             // Only a refresh can take away the right to a channel that is being read.
             ("error", Some(_)) if said.op == "subscribe" && said.code == 403 => {
                 self.subscription = None;
             }
             _ => self.take_answer(said, ledger),
         }
+        self.reached = self.reached.max(self.position().unwrap_or_default().offset);
     }
 
     fn take_answer(&mut self, said: &Said, ledger: &mut Ledger) {
