@@ -43,6 +43,8 @@ pub(super) struct Follow {
     pub acked: u64,
     /// The highest position that any of its subscriptions has reached.
     reached: u64,
+    /// Whether the 403 that ended a subscription may also have answered a `subscribe` that replaced it.
+    may_be_answered: bool,
     pub subscription: Option<Subscription>,
 }
 
@@ -124,7 +126,8 @@ impl Conn {
         let owed = (self.publishes.len(), self.refreshes.len(), self.heartbeats);
         assert_eq!(owed, (0, 0, 0), "publishes, refreshes or heartbeats have no answer");
         for (channel, follow) in Channel::ALL.into_iter().zip(&self.channels) {
-            assert!(follow.asked.is_empty(), "{:?} has no answer", follow.asked);
+            let is_answered = follow.asked.len() <= usize::from(follow.may_skip());
+            assert!(is_answered, "{:?} has no answer", follow.asked);
             if let Some(position) = follow.position() {
                 assert_eq!(position.offset, ledger.head(channel), "{channel:?} is not delivered");
             }
@@ -135,6 +138,11 @@ impl Conn {
 impl Follow {
     pub(super) fn position(&self) -> Option<Position> {
         self.subscription.as_ref()?.position
+    }
+
+    /// Whether the oldest request may have had its answer.
+    fn may_skip(&self) -> bool {
+        self.may_be_answered && matches!(self.asked.front(), Some(Ask::Subscribe(_)))
     }
 
     fn take(&mut self, channel: Channel, said: &Said, ledger: &mut Ledger) {
@@ -150,6 +158,7 @@ impl Follow {
             // Only a refresh can take away the right to a channel that is being read.
             ("error", Some(_)) if said.op == "subscribe" && said.code == 403 => {
                 self.subscription = None;
+                self.may_be_answered = matches!(self.asked.front(), Some(Ask::Subscribe(_)));
             }
             _ => self.take_answer(said, ledger),
         }
@@ -157,6 +166,10 @@ impl Follow {
     }
 
     fn take_answer(&mut self, said: &Said, ledger: &mut Ledger) {
+        if self.may_skip() && !said.answers("subscribed", "subscribe") {
+            self.may_be_answered = false;
+            self.asked.pop_front();
+        }
         match self.asked.pop_front() {
             Some(Ask::Subscribe(mut asked)) if said.kind == "subscribed" => {
                 assert!(asked.position.is_none_or(|at| at.agrees_with(said.position)), "{said:?}");
